@@ -1,0 +1,38 @@
+# make        builds nerv, with its CUDA module if nvcc is found
+# make demo   trains a digit recogniser on synthetic speech, or on DATA=DIR
+# make test   runs the specs
+# make lint   checks style and types
+#
+# The last three first install what they need. docs/building.md lists the variables.
+
+BUILD ?= build
+MAKEFLAGS += --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += --jobs=$(shell nproc)
+endif
+.DELETE_ON_ERROR:
+.PHONY: all demo test lint clean
+
+all:
+
+include make/compile.mk
+include make/lint.mk
+-include make/fuzz.mk
+
+export NERV_BUILD := $(abspath $(BUILD))
+DATA ?= $(BUILD)/synthetic-digits
+
+# A second make does the building, because flags come from packages that the first may only just have installed.
+demo:
+	@make/packages install build demo
+	@$(MAKE) $(if $(HAS_GPU),all,host)
+	@$(if $(filter file,$(origin DATA)),./nerv examples/synthesize_digits.lua "$(DATA)")
+	./nerv examples/digits.lua "$(DATA)" --model $(BUILD)/digits.safetensors
+
+test:
+	@make/packages install build demo test
+	@$(MAKE) all spec-programs
+	$(SPEC_ENV) luajit "$$(command -v busted)" $(SPECS)
+
+clean:
+	rm -rf $(BUILD)

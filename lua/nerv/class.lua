@@ -1,0 +1,174 @@
+-- Classes with single inheritance. A class is the metatable of its objects.
+local checks = require("nerv.checks")
+local errors = require("nerv.errors")
+local nerv = require("nerv.namespace")
+
+local class = {}
+
+local by_name, parent_of, children_of = {}, {}, {}
+
+---@return table? class of `value`, if it is an object
+local function class_of(value)
+    local metatable = getmetatable(value)
+    return children_of[metatable] and metatable or nil
+end
+
+-- Lua looks for a metamethod in the metatable alone. So each is kept as a member spelled `__add__`, and a class that
+-- has or inherits it holds, under `__add`, a relay that finds the nearest one.
+local relays = {}
+for name in ("add sub mul div mod pow unm concat len eq lt le call tostring newindex"):gmatch("%a+") do
+    local event, member = "__" .. name, "__" .. name .. "__"
+    local function nearest(owner)
+        while owner do
+            local direct = rawget(owner, event)
+            if direct and direct ~= relays[event] then return direct end
+            if rawget(owner, member) then return rawget(owner, member) end
+            owner = parent_of[owner]
+        end
+    end
+    relays[event] = function(...)
+        local a, b = ...
+        return (nearest(class_of(a)) or nearest(class_of(b)))(...)
+    end
+end
+
+-- `__index__` answers only for keys that are not members.
+local function index_with_fallback(owner)
+    return function(object, key)
+        local member = owner[key]
+        if member ~= nil then return member end
+        return owner.__index__(object, key)
+    end
+end
+
+local function relay(owner, event)
+    if event == "__index" then
+        owner.__index = index_with_fallback(owner)
+    elseif rawget(owner, event) == nil then
+        rawset(owner, event, relays[event])
+    end
+    for _, child in ipairs(children_of[owner]) do
+        relay(child, event)
+    end
+end
+
+local function add_member(owner, key, value)
+    local event = type(key) == "string" and (key:match("^(__%a+)__$") or key)
+    if not relays[event] and event ~= "__index" then return rawset(owner, key, value) end
+    rawset(owner, event .. "__", value)
+    relay(owner, event)
+end
+
+local function construct(owner, ...)
+    local object = setmetatable({}, owner)
+    if owner.__init then owner.__init(object, ...) end
+    return object
+end
+
+-- Makes `nerv.A.B` or `A.B` reachable, creating the tables on the way.
+local function publish(name, value)
+    local path, last = name:match("^(.-)([^.]+)$")
+    local holder = _G
+    for part in path:gmatch("[^.]+") do
+        if holder == _G and part == "nerv" then
+            holder = nerv
+        else
+            if rawget(holder, part) == nil then rawset(holder, part, {}) end
+            holder = checks.value("class", part, rawget(holder, part), checks.table)
+        end
+    end
+    local old = rawget(holder, last)
+    if old ~= nil and not children_of[old] then errors.raise("class: %s is already %s", name, errors.describe(old)) end
+    rawset(holder, last, value)
+end
+
+local DOTTED_NAME = checks.rule(
+    'a dotted name such as "nerv.MyLayer"',
+    function(name) return type(name) == "string" and (name .. "."):gsub("[%a_][%w_]*%.", "") == "" end
+)
+
+---Makes a class of an existing table.
+---@param new table
+---@param name string
+---@param parent table?
+---@param constructor function? called with the class and the arguments; inherited
+---@return any class
+function class.adopt(new, name, parent, constructor)
+    new.__typename, new.__index = name, new
+    parent_of[new], children_of[new], by_name[name] = parent, {}, new
+    setmetatable(new, {
+        __index = parent,
+        __newindex = add_member,
+        __call = constructor or parent and getmetatable(parent).__call or construct,
+        __tostring = function() return "class " .. name end,
+    })
+    if parent then
+        table.insert(children_of[parent], new)
+        for event in pairs(relays) do
+            if rawget(parent, event) then relay(new, event) end
+        end
+        if parent.__index__ then relay(new, "__index") end
+    end
+    return new
+end
+
+---Makes a class and puts it under its name, as in `nerv.class("nerv.MyLayer", "nerv.Layer")`.
+---@param name string
+---@param parent_name string?
+---@return any class
+---@return any parent
+function class.define(name, parent_name)
+    checks.value("class", "the name", name, DOTTED_NAME)
+    local parent = parent_name ~= nil and by_name[checks.value("class", "the parent", parent_name, DOTTED_NAME)] or nil
+    if parent_name and not parent then errors.raise("class: there is no class %s to derive from", parent_name) end
+    if by_name[name] and class.derives(by_name[name], "nerv.Matrix") then
+        errors.raise("class: %s cannot be replaced", name)
+    end
+    local new = {}
+    publish(name, new)
+    return class.adopt(new, name, parent), parent
+end
+
+---Makes a class that scripts meet only through its objects.
+---@param name string
+---@param parent table?
+---@return any class
+function class.internal(name, parent) return class.adopt({}, name, parent) end
+
+---@param name string
+---@return any class or nil
+function class.named(name) return by_name[name] end
+
+---Whether a class is the named one or a descendant of it.
+---@param candidate any
+---@param name string
+---@return boolean
+function class.derives(candidate, name)
+    while children_of[candidate] do
+        if candidate.__typename == name then return true end
+        candidate = parent_of[candidate]
+    end
+    return false
+end
+
+---The name of an object's class, or nil for any other value.
+---@param value any
+---@return string?
+function class.typename(value)
+    local owner = class_of(value)
+    return owner and owner.__typename
+end
+
+---Whether `value` is an object of the named class or of a descendant.
+---@param value any
+---@param name string
+---@return boolean
+function class.is_type(value, name) return class.derives(class_of(value), name) end
+
+---@param name string
+---@return nerv.Rule rule that accepts objects of the named class
+function class.rule(name)
+    return checks.rule("a " .. name, function(value) return class.is_type(value, name) end)
+end
+
+return class

@@ -1,0 +1,64 @@
+-- The command line of the launcher.
+local cli = {}
+
+local USAGE = [[
+usage: nerv SCRIPT [ARGS]    run a Lua script (- reads it from standard input)
+       nerv -e CODE          run a line of Lua
+       nerv                  start the prompt
+
+Set NERV_TRACEBACK=1 to see the calls that led to an error.
+]]
+
+local function explain(problem)
+    local message = tostring(problem)
+    return os.getenv("NERV_TRACEBACK") == "1" and debug.traceback(message, 2) or message
+end
+
+---@return integer status
+local function fail(message, status)
+    io.stdout:flush()
+    io.stderr:write(message, "\n")
+    return status
+end
+
+---Runs what `load` or `loadfile` gave.
+---@return integer status
+local function run(arguments, chunk, problem)
+    if not chunk then return fail(problem, 1) end
+    local succeeded, message = xpcall(chunk, explain, unpack(arguments))
+    return succeeded and 0 or fail(message, 1)
+end
+
+---Sets `arg` as Lua does: the script at 0, its arguments after it, and all else before.
+local function set_arg(words, script_at)
+    _G.arg = {}
+    for at = 0, #words do
+        _G.arg[at - script_at] = words[at]
+    end
+end
+
+---@param words string[] the launcher's `arg`
+---@return integer status
+function cli.main(words)
+    local script_at, snippets = 1, {}
+    while words[script_at] == "-e" do
+        snippets[#snippets + 1] = words[script_at + 1]
+        if not words[script_at + 1] then return fail("nerv: -e needs a line of Lua", 2) end
+        script_at = script_at + 2
+    end
+    local script = words[script_at]
+    if script == "-h" or script == "--help" then return io.stdout:write(USAGE) and 0 end
+    if script and script:match("^%-.") then
+        return fail(("nerv: unknown option %s; try nerv --help"):format(script), 2)
+    end
+
+    set_arg(words, script and script_at or 0)
+    for _, code in ipairs(snippets) do
+        if run({}, loadstring(code, "=(command line)")) ~= 0 then return 1 end
+    end
+    if script then return run(_G.arg, loadfile(script ~= "-" and script or nil)) end
+    if #snippets == 0 then require("nerv.cli.prompt").run() end
+    return 0
+end
+
+return cli

@@ -1,0 +1,32 @@
+-- Errors that blame the user's line, however deep in the library they start.
+local native = require("nerv.native")
+
+local errors = {}
+
+---Raises a formatted message at the nearest line outside the library.
+---@param format string
+---@param ... any
+function errors.raise(format, ...) error(native.core.callers_line() .. format:format(...), 0) end
+
+---A message without the "file:line: " that it starts with.
+---@param message any
+---@return string
+function errors.without_place(message) return (tostring(message):gsub("^[^\n]-:%d+: ", "", 1)) end
+
+---A short description of a value, for a message.
+---@param value any
+---@return string
+function errors.describe(value)
+    if native.core.is_matrix(value) then
+        local name = value.__typename:gsub("^nerv%.", "")
+        if native.core.is_freed(value) then return "a freed " .. name end
+        return ("%s %dx%d"):format(name, value:nrow(), value:ncol())
+    end
+    local kind = type(value)
+    if kind == "string" and #value <= 40 then return '"' .. value .. '"' end
+    if kind == "number" or kind == "boolean" or kind == "nil" then return tostring(value) end
+    local class = kind == "table" and getmetatable(value)
+    return "a " .. (type(class) == "table" and rawget(class, "__typename") or kind)
+end
+
+return errors

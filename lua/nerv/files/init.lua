@@ -1,0 +1,4 @@
+-- Reading and writing files. Each field here becomes a field of `nerv`.
+local files = {}
+
+return files

@@ -1,0 +1,65 @@
+-- Classic NERV's printing, logging and including.
+local checks = require("nerv.checks")
+local errors = require("nerv.errors")
+local nerv = require("nerv.namespace")
+
+local utilities = {}
+
+---@param format string
+---@param ... any
+---@return string
+function utilities.sprintf(format, ...)
+    local formatted, result = pcall(string.format, format, ...)
+    if not formatted then errors.raise("cannot format %s: %s", errors.describe(format), result) end
+    return result
+end
+
+---Writes to standard output, without adding a newline.
+---@param format string
+---@param ... any
+function utilities.printf(format, ...) io.stdout:write(utilities.sprintf(format, ...)) end
+
+local function log(level, message)
+    io.stdout:flush()
+    io.stderr:write(("(%s)[nerv] %s: %s\n"):format(os.date("%H:%M:%S %F"), level, message))
+end
+
+---Writes a line to standard error. The library logs through `nerv.info`, which a script may replace.
+---@param format string
+---@param ... any
+function utilities.info(format, ...) log("info", utilities.sprintf(format, ...)) end
+
+---@param format string
+---@param ... any
+function utilities.warning(format, ...) log("warning", utilities.sprintf(format, ...)) end
+
+---Raises a formatted error at the caller's line.
+---@param format string
+---@param ... any
+function utilities.error(format, ...) errors.raise("%s", utilities.sprintf(format, ...)) end
+
+---For the body of a method that subclasses must supply.
+function utilities.error_method_not_implemented()
+    local caller = debug.getinfo(2, "n")
+    nerv.error("method %snot implemented", caller and caller.name and caller.name .. " " or "")
+end
+
+local function calling_folder()
+    for level = 3, math.huge do
+        local frame = debug.getinfo(level, "S")
+        if not frame then return "" end
+        if frame.what ~= "C" then return frame.source:match("^@(.*/)") or "" end
+    end
+end
+
+---Runs a file that lies beside the calling one, and returns what it returns.
+---@param file string
+---@return any ...
+function utilities.include(file)
+    checks.value("include", "the file", file, checks.string)
+    local chunk, problem = loadfile(file:sub(1, 1) == "/" and file or calling_folder() .. file)
+    if not chunk then return errors.raise("include: %s", problem) end
+    return chunk()
+end
+
+return utilities

@@ -1,0 +1,107 @@
+---@meta
+-- For editors: the matrix classes, whose methods are written in C++. docs/matrices.md describes them.
+
+---@alias nerv.Operand nerv.Matrix|number a matrix of the full shape, a row, a column or a number
+---@alias nerv.Transposition "N"|"T"
+
+---@class nerv.MatrixClass
+---@field __typename string
+---@field new_from_host fun(m: nerv.Matrix): nerv.Matrix
+---@overload fun(nrow: integer, ncol: integer, options: { pinned: boolean? }?): nerv.Matrix
+---@overload fun(rows: number[][], options: { pinned: boolean? }?): nerv.Matrix
+
+---A method that is given all its operands writes into its receiver. Given one fewer, it returns a new matrix.
+---@class nerv.Matrix
+---@field __typename string
+---@field [integer] any a view of a row; in such a view, a number
+---@operator add(nerv.Operand): nerv.Matrix
+---@operator sub(nerv.Operand): nerv.Matrix
+---@operator mul(nerv.Operand): nerv.Matrix
+---@operator div(number): nerv.Matrix
+---@operator unm: nerv.Matrix
+---@field nrow fun(self: nerv.Matrix): integer
+---@field ncol fun(self: nerv.Matrix): integer
+---@field stride fun(self: nerv.Matrix): integer
+---@field dim fun(self: nerv.Matrix): 1|2
+---@field get fun(self: nerv.Matrix, i: integer, j: integer): number
+---@field set fun(self: nerv.Matrix, i: integer, j: integer, value: number): nerv.Matrix
+---@field get_elem fun(self: nerv.Matrix, k: integer): number
+---@field set_elem fun(self: nerv.Matrix, k: integer, value: number): nerv.Matrix
+---@field get_dataref_value fun(self: nerv.Matrix): integer
+---@field totable fun(self: nerv.Matrix): number[][]
+---@field ptr fun(self: nerv.Matrix): ffi.cdata*
+---@field rows fun(self: nerv.Matrix, first: integer, stop: integer): nerv.Matrix
+---@field cols fun(self: nerv.Matrix, first: integer, stop: integer): nerv.Matrix
+---@field free fun(self: nerv.Matrix)
+---@field create fun(self: nerv.Matrix): nerv.Matrix
+---@field clone fun(self: nerv.Matrix): nerv.Matrix
+---@field to fun(self: nerv.Matrix, Class: nerv.MatrixClass): nerv.Matrix
+---@field new_to_host fun(self: nerv.Matrix): nerv.Matrix
+---@field reshape fun(self: nerv.Matrix, nrow: integer, ncol: integer): nerv.Matrix
+---@field fill fun(self: nerv.Matrix, value: number): nerv.Matrix
+---@field uniform fun(self: nerv.Matrix, low: number?, high: number?): nerv.Matrix
+---@field normal fun(self: nerv.Matrix, mean: number?, deviation: number?): nerv.Matrix
+---@field generate fun(self: nerv.Matrix, f: fun(i: integer, j: integer): number): nerv.Matrix
+---@field copy_from nerv.Copy
+---@field copy_fromh nerv.Copy
+---@field copy_fromd nerv.Copy
+---@field copy_to nerv.Copy
+---@field copy_toh nerv.Copy
+---@field copy_tod nerv.Copy
+---@field copy_rows_fromh_by_idx fun(self: nerv.Matrix, src: nerv.Matrix, index: nerv.Matrix, skip: integer?): nerv.Matrix
+---@field add fun(self: nerv.Matrix, a: nerv.Operand, b: nerv.Operand?, alpha: number?, beta: number?): nerv.Matrix
+---@field mul fun(self: nerv.Matrix, a: nerv.Matrix, b: nerv.Matrix?, ...: number|nerv.Transposition): nerv.Matrix
+---@field add_row fun(self: nerv.Matrix, row: nerv.Matrix, beta: number?): nerv.Matrix
+---@field scale_rows_by_row fun(self: nerv.Matrix, row: nerv.Matrix): nerv.Matrix
+---@field scale_rows_by_col fun(self: nerv.Matrix, col: nerv.Matrix): nerv.Matrix
+---@field clip fun(self: nerv.Matrix, low: number, high: number): nerv.Matrix
+---@field where fun(self: nerv.Matrix, mask: nerv.Operand, a: nerv.Operand, b: nerv.Operand?): nerv.Matrix
+---@field exp nerv.Unary
+---@field log nerv.Unary
+---@field log_elem nerv.Unary
+---@field sqrt nerv.Unary
+---@field abs nerv.Unary
+---@field tanh nerv.Unary
+---@field relu nerv.Unary
+---@field sigmoid nerv.Unary
+---@field softmax nerv.Unary given its operand, returns each row's argmax
+---@field log_softmax nerv.Unary
+---@field trans nerv.Unary
+---@field sigmoid_grad nerv.Binary
+---@field mul_elem nerv.Binary
+---@field div_elem nerv.Binary
+---@field max_elem nerv.Binary
+---@field min_elem nerv.Binary
+---@field pow nerv.Binary
+---@field eq nerv.Binary
+---@field lt nerv.Binary
+---@field le nerv.Binary
+---@field gt nerv.Binary
+---@field ge nerv.Binary
+---@field sum fun(self: nerv.Matrix): number
+---@field mean fun(self: nerv.Matrix): number
+---@field min fun(self: nerv.Matrix): number
+---@field max fun(self: nerv.Matrix): number
+---@field norm fun(self: nerv.Matrix): number
+---@field rowsum nerv.Unary
+---@field rowmean nerv.Unary
+---@field rowmin nerv.Unary
+---@field rowmax nerv.Unary
+---@field rowlogsumexp nerv.Unary
+---@field colsum nerv.Unary
+---@field colmean nerv.Unary
+---@field colmin nerv.Unary
+---@field colmax nerv.Unary
+---@field collogsumexp nerv.Unary
+---@field argmax nerv.Unary
+---@field rowmax_idx fun(self: nerv.Matrix): nerv.Matrix, nerv.Matrix
+---@field colsame fun(self: nerv.Matrix, other: nerv.Matrix): nerv.Matrix
+---@field gather_rows fun(self: nerv.Matrix, src: nerv.Matrix, index: nerv.Matrix?): nerv.Matrix
+---@field scatter_add_rows fun(self: nerv.Matrix, src: nerv.Matrix, index: nerv.Matrix): nerv.Matrix
+---@field decompress fun(self: nerv.Matrix, classes: integer): nerv.Matrix
+---@field expand_frm fun(self: nerv.Matrix, a: nerv.Matrix, context: integer): nerv.Matrix
+---@field rearrange_frm fun(self: nerv.Matrix, a: nerv.Matrix, step: integer): nerv.Matrix
+
+---@alias nerv.Unary fun(self: nerv.Matrix, a: nerv.Matrix?): nerv.Matrix
+---@alias nerv.Binary fun(self: nerv.Matrix, a: nerv.Operand, b: nerv.Operand?): nerv.Matrix
+---@alias nerv.Copy fun(self: nerv.Matrix, m: nerv.Matrix, first: integer?, stop: integer?, at: integer?): nerv.Matrix

@@ -1,0 +1,75 @@
+# libnerv.so holds everything that runs on the host. nerv_native.so binds it to Lua, and libnerv_cuda.so is loaded
+# when a script first uses the GPU.
+
+CXXFLAGS ?= -O2
+PACKAGES := libhwy sndfile soxr kissfft-float zlib libzip
+MULTIARCH := $(shell $(CXX) -print-multiarch 2>/dev/null)
+
+# Where both builds of OpenBLAS are installed the pthread one is the default, but only this one shares our threads.
+OPENBLAS_LIB := $(wildcard /usr/lib/$(MULTIARCH)/openblas-openmp)
+ifneq ($(OPENBLAS_LIB),)
+BLAS_CFLAGS ?= -isystem /usr/include/$(MULTIARCH)/openblas-openmp
+BLAS_LIBS ?= -L$(OPENBLAS_LIB) -Wl,-rpath,$(OPENBLAS_LIB) -lopenblas
+else
+PACKAGES += openblas
+endif
+
+package_flags = $(patsubst -I%,-isystem %,$(shell pkg-config $(1) 2>/dev/null))
+INCLUDES := -Imatrix $(BLAS_CFLAGS) $(call package_flags,--cflags $(PACKAGES) luajit)
+HOST_LIBS := $(BLAS_LIBS) $(call package_flags,--libs $(PACKAGES)) -ldl
+WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi
+
+ifdef SANITIZE
+CXXFLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer
+SPEC_ENV := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)" \
+            ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 NERV_SANITIZED=1
+NVCC :=
+endif
+
+COMPILE = $(CXX) -std=c++20 -fPIC -fopenmp -fno-semantic-interposition -fno-math-errno -fno-trapping-math \
+          $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CXXFLAGS)
+# nodelete: OpenMP's threads and CUDA's outlive the Lua state that loaded us.
+LINK = $(CXX) -shared -fopenmp $(CXXFLAGS) $(LDFLAGS) -Wl,-z,nodelete,--as-needed,-rpath,'$$ORIGIN'
+
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+BIND_SOURCES := $(wildcard matrix/bind/*.cc)
+CUDA_SOURCES := $(wildcard matrix/cuda/*.cu matrix/cuda/*.cc)
+HOST_SOURCES := $(filter-out $(BIND_SOURCES) $(CUDA_SOURCES),$(wildcard matrix/host/*.cc) \
+                $(filter-out matrix/host/%,$(wildcard matrix/*.cc matrix/*/*.cc)))
+
+# Rewrites a file only when its text changes, so that new flags or a removed source rebuild what they affect.
+remember = mkdir -p $(@D); echo '$(subst ','\'',$(1))' | cmp -s - $@ || echo '$(subst ','\'',$(1))' > $@
+
+.PHONY: host spec-programs always
+all: host
+host: $(BUILD)/nerv_native.so
+
+$(BUILD)/host.flags: always
+	@$(if $(NO_PACKAGE_CHECK),,make/packages check build)
+	@$(call remember,$(COMPILE))
+
+$(BUILD)/sources.list: always
+	@$(call remember,$(HOST_SOURCES) $(BIND_SOURCES) $(CUDA_SOURCES) $(LINK) $(HOST_LIBS))
+
+# The loops in these are written for the compiler to vectorize.
+$(call objects,matrix/host/copy.cc matrix/host/random.cc matrix/host/transpose.cc): private EXTRA_FLAGS := $(if $(SANITIZE),,-O3)
+$(call objects,$(BIND_SOURCES)): private EXTRA_FLAGS := -fvisibility=hidden
+
+$(BUILD)/obj/%.cc.o: %.cc $(BUILD)/host.flags
+	@echo "compile $<"; mkdir -p $(@D)
+	@$(COMPILE) $(EXTRA_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/libnerv.so: $(call objects,$(HOST_SOURCES)) $(BUILD)/sources.list
+	@echo "link $@"
+	@$(LINK) -Wl,-Bsymbolic-functions,-soname,$(@F) $(filter %.o,$^) $(HOST_LIBS) -o $@
+
+$(BUILD)/nerv_native.so: $(call objects,$(BIND_SOURCES)) $(BUILD)/libnerv.so
+	@echo "link $@"
+	@$(LINK) $^ -o $@
+
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc))
+ifneq ($(NVCC),)
+include make/cuda.mk
+endif
+
+-include $(patsubst %.o,%.d,$(call objects,$(HOST_SOURCES) $(BIND_SOURCES) $(CUDA_SOURCES)))

@@ -1,0 +1,27 @@
+# The CUDA module: machine code for the local GPU, or else for sm_90, with PTX for later ones.
+
+CUDA_ROOT := $(abspath $(dir $(realpath $(shell command -v $(lastword $(NVCC)))))..)
+LOCAL_ARCHS := $(sort $(addprefix sm_,$(subst .,,$(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader \
+               2>/dev/null | grep -E '^[0-9]+\.[0-9]$$'))))
+KNOWN_ARCHS := $(shell $(NVCC) --list-gpu-code)
+HAS_GPU := $(LOCAL_ARCHS)
+CUDA_ARCH ?= $(or $(filter $(KNOWN_ARCHS),$(LOCAL_ARCHS)),sm_90)
+
+NVCC_FLAGS = -std=c++20 -O2 --expt-relaxed-constexpr --extended-lambda -Imatrix -Xcompiler=-fPIC,-fvisibility=hidden \
+             $(foreach number,$(CUDA_ARCH:sm_%=%),-gencode arch=compute_$(number),code=[sm_$(number),compute_$(number)])
+CUDA_LIBS := -L$(CUDA_ROOT)/lib64 -Wl,-rpath,$(CUDA_ROOT)/lib64 -lcublasLt -lcufft -lcudart_static -lrt -ldl
+
+all: $(BUILD)/libnerv_cuda.so
+
+$(BUILD)/cuda.flags: always
+	@$(call remember,$(NVCC) $(NVCC_FLAGS))
+
+$(call objects,$(filter %.cc,$(CUDA_SOURCES))): private EXTRA_FLAGS := -fvisibility=hidden -isystem $(CUDA_ROOT)/include
+
+$(BUILD)/obj/%.cu.o: %.cu $(BUILD)/cuda.flags
+	@echo "compile $<"; mkdir -p $(@D)
+	@$(NVCC) $(NVCC_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/libnerv_cuda.so: $(call objects,$(CUDA_SOURCES)) $(BUILD)/libnerv.so
+	@echo "link $@"
+	@$(LINK) $^ $(CUDA_LIBS) -o $@

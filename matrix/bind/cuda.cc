@@ -1,0 +1,57 @@
+// nerv.cuda: devices and the memory pool.
+#include <cmath>
+
+#include "bind/registry.h"
+#include "core/gpu.h"
+
+namespace nerv::bind {
+namespace {
+
+int available(Call& call) {
+    const std::string problem = why_no_gpu();
+    call.push(problem.empty());
+    return problem.empty() ? 1 : 1 + call.push(problem);
+}
+
+int memory(Call& call) {
+    const GpuMemory bytes = gpu().memory();
+    lua_newtable(call.L);
+    call.set_field("active", bytes.active);
+    call.set_field("cached", bytes.cached);
+    call.set_field("peak", bytes.peak);
+    call.set_field("available", bytes.available);
+    return 1;
+}
+
+int set_limit(Call& call) {
+    const double bytes = call.number_or(1, "the limit", HUGE_VAL);
+    if (!(bytes >= 0)) call.reject(1, "the limit", "a number of bytes, or nil for none");
+    gpu().set_limit(convert<Index>(bytes));
+    return 0;
+}
+
+int set_device(Call& call) {
+    const Index number = call.integer(1, "the GPU's number");
+    gpu().set_device(number);
+    return 0;
+}
+
+template <void (Gpu::*kAction)()>
+int act(Call& /*call*/) {
+    (gpu().*kAction)();
+    return 0;
+}
+
+const Bindings kRegistered([] {
+    define("cuda", {{"available", available},
+                    {"device_count",
+                     [](Call& call) { return call.push(Index{why_no_gpu().empty() ? gpu().device_count() : 0}); }},
+                    {"set_device", set_device},
+                    {"synchronize", act<&Gpu::synchronize>},
+                    {"memory", memory},
+                    {"set_limit", set_limit},
+                    {"trim", act<&Gpu::trim>}});
+});
+
+}  // namespace
+}  // namespace nerv::bind

@@ -1,0 +1,142 @@
+#include "ops/elementwise.h"
+
+#include <array>
+
+#include "bind/registry.h"
+#include "ops/checks.h"
+#include "ops/product.h"
+
+namespace nerv::bind {
+namespace {
+
+using kernels::Elementwise;
+using ops::Operand;
+
+Operand operand(const Call& call, int at) {
+    if (call.is(at, LUA_TNUMBER)) return lua_tonumber(call.L, at);
+    if (call.find_matrix(at) == nullptr) call.reject(at, "an operand", "a matrix or a number");
+    return call.matrix(at, "an operand");
+}
+
+[[noreturn]] void fail_usage(const ElementwiseInfo& info) {
+    constexpr std::string_view kNames = "a, b, c, d";
+    const std::string_view all = kNames.substr(0, 3 * info.operands - 2);
+    fail("write out:", info.name, "(", all, "), or a:", info.name, "(",
+         all.substr(std::min<std::size_t>(3, all.size())), ") for a new matrix; it gives ", info.help);
+}
+
+// Given all its operands an op writes into its receiver. Given one fewer, the receiver is the first operand, and the
+// result is new, unless the op is an update.
+int apply(const ElementwiseInfo& info, const Call& call) {
+    const Matrix& self = call.self();
+    const int first = call.count() - info.parameters - info.operands + 1;
+    const bool is_update = info.role == ElementwiseInfo::update;
+    if (first != 1 && (first != 2 || is_update)) fail_usage(info);
+
+    std::array<Operand, Elementwise::kMaxOperands> storage;
+    std::array<double, Elementwise::kMaxParameters> parameters{};
+    const std::span operands(storage.data(), info.operands);
+    for (int k = 0; k < info.operands; ++k) operands[k] = operand(call, first + k);
+    for (int k = 0; k < info.parameters; ++k) parameters[k] = call.number(first + info.operands + k, "a parameter");
+
+    if (first == 2 || is_update) {
+        ops::elementwise(info.op, self, operands, parameters);
+        return call.push_self();
+    }
+    Matrix result = ops::broadcast_result(operands);
+    ops::elementwise(info.op, result, operands, parameters);
+    return call.push(std::move(result));
+}
+
+int push_sum(const Call& call, double beta) {
+    const Operand operands[] = {operand(call, 1), operand(call, 2)};
+    Matrix result = ops::broadcast_result(operands);
+    ops::add(result, operands[0], operands[1], 1, beta);
+    return call.push(std::move(result));
+}
+
+int add(Call& call) {
+    const Matrix& self = call.self();
+    if (call.count() <= 2) return push_sum(call, 1);
+    call.require_at_most(5);
+    ops::add(self, operand(call, 2), operand(call, 3), call.number_or(4, "alpha", 1), call.number_or(5, "beta", 1));
+    return call.push_self();
+}
+
+int push_scaled(const Call& call, ElementwiseOp op, const Matrix& m, double number) {
+    Matrix result = m.like();
+    ops::elementwise(op, result, {m, number});
+    return call.push(std::move(result));
+}
+
+int times(Call& call) {
+    const Operand a = operand(call, 1);
+    const Operand b = operand(call, 2);
+    if (a.matrix != nullptr && b.matrix != nullptr) return call.push(ops::product(*a.matrix, *b.matrix));
+    if (b.matrix != nullptr) return push_scaled(call, ElementwiseOp::mul_elem, *b.matrix, a.number);
+    return push_scaled(call, ElementwiseOp::mul_elem, call.self(), b.number);
+}
+
+int divided(Call& call) {
+    if (!call.is(2, LUA_TNUMBER)) fail("/ divides a matrix by a number; for two matrices write a:div_elem(b)");
+    return push_scaled(call, ElementwiseOp::div_elem, call.self(), call.number(2, "the divisor"));
+}
+
+int fill(Call& call) {
+    const Matrix& self = call.self();
+    call.require_at_most(2);
+    ops::fill(self, call.number(2, "the value"));
+    return call.push_self();
+}
+
+int clip(Call& call) {
+    const Matrix& self = call.self();
+    const double low = call.number(2, "the lower bound");
+    const double high = call.number(3, "the upper bound");
+    if (!(low <= high)) fail("[", low, ", ", high, "] is not a range");
+    ops::elementwise(ElementwiseOp::clamp, self, {self, low, high});
+    return call.push_self();
+}
+
+const Matrix& vector_for(const Call& call, bool is_row) {
+    const Matrix& self = call.self();
+    const Matrix& vector = call.matrix(2, is_row ? "the row" : "the column");
+    const Index nrow = is_row ? 1 : self.nrow();
+    const Index ncol = is_row ? self.ncol() : 1;
+    if (vector.nrow() != nrow || vector.ncol() != ncol) fail(self, " needs ", nrow, "x", ncol, ", not ", vector);
+    return vector;
+}
+
+int add_row(Call& call) {
+    const Matrix& row = vector_for(call, true);
+    ops::add(call.self(), call.self(), row, 1, call.number_or(3, "beta", 1));
+    return call.push_self();
+}
+
+template <bool kByRow>
+int scale_rows(Call& call) {
+    const Matrix& factors = vector_for(call, kByRow);
+    ops::elementwise(ElementwiseOp::mul_elem, call.self(), {call.self(), factors});
+    return call.push_self();
+}
+
+const Bindings kRegistered([] {
+    for (const ElementwiseInfo& info : kElementwiseOps) {
+        define(info.role == ElementwiseInfo::method ? "matrix" : "ops",
+               {{info.name, [&info](Call& call) { return apply(info, call); }}});
+    }
+    define("matrix", {{"add", add},
+                      {"fill", fill},
+                      {"clip", clip},
+                      {"add_row", add_row},
+                      {"scale_rows_by_row", scale_rows<true>},
+                      {"scale_rows_by_col", scale_rows<false>},
+                      {"__add", [](Call& call) { return push_sum(call, 1); }},
+                      {"__sub", [](Call& call) { return push_sum(call, -1); }},
+                      {"__unm", [](Call& call) { return push_scaled(call, ElementwiseOp::mul_elem, call.self(), -1); }},
+                      {"__mul", times},
+                      {"__div", divided}});
+});
+
+}  // namespace
+}  // namespace nerv::bind

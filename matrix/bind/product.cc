@@ -1,0 +1,38 @@
+#include "ops/product.h"
+
+#include "bind/registry.h"
+
+namespace nerv::bind {
+namespace {
+
+const Matrix& factor(const Call& call, int at) {
+    if (call.is(at, LUA_TNUMBER)) fail("multiplies two matrices; to scale one, write m * x or c:mul_elem(m, x)");
+    return call.matrix(at, "a factor");
+}
+
+bool is_transposed(const Call& call, int at) {
+    if (call.is_absent(at)) return false;
+    const std::string_view flag = call.is(at, LUA_TSTRING) ? call.bytes(at, "") : "";
+    if (flag != "N" && flag != "T" && flag != "n" && flag != "t") call.reject(at, "a transposition", R"("N" or "T")");
+    return flag == "T" || flag == "t";
+}
+
+// a:mul(b), or c:mul(a, b [, alpha, beta] [, ta, tb]).
+int mul(Call& call) {
+    const Matrix& self = call.self();
+    const Matrix& a = factor(call, 2);
+    if (call.count() == 2) return call.push(ops::product(self, a));
+    const Matrix& b = factor(call, 3);
+    const bool has_factors = !call.is(4, LUA_TSTRING);
+    const double alpha = has_factors ? call.number_or(4, "alpha", 1) : 1;
+    const double beta = has_factors ? call.number_or(5, "beta", 0) : 0;
+    const int flags = has_factors ? 6 : 4;
+    call.require_at_most(flags + 1);
+    ops::multiply(self, {a, is_transposed(call, flags)}, {b, is_transposed(call, flags + 1)}, alpha, beta);
+    return call.push_self();
+}
+
+const Bindings kRegistered([] { define("matrix", {{"mul", mul}}); });
+
+}  // namespace
+}  // namespace nerv::bind

@@ -1,0 +1,16 @@
+#include "core/kernel.h"
+
+#include <map>
+#include <mutex>
+#include <string>
+
+namespace nerv {
+
+KernelSlots& kernel_slots(const char* name) noexcept {
+    static std::mutex mutex;
+    static auto& slots = *new std::map<std::string, KernelSlots>;
+    const std::scoped_lock lock(mutex);
+    return slots[name];
+}
+
+}  // namespace nerv

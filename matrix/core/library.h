@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+namespace nerv {
+
+/// A shared library that is loaded when first needed, and stays for the life of the process.
+class SharedLibrary {
+public:
+    explicit SharedLibrary(const std::string& path);
+
+    template <class Function>
+    Function* function(const char* name) const {
+        return reinterpret_cast<Function*>(symbol(name));
+    }
+
+private:
+    void* symbol(const char* name) const;
+
+    void* handle_;
+};
+
+/// The folder that holds libnerv.so, as an absolute path.
+const std::string& library_folder();
+
+}  // namespace nerv

@@ -1,0 +1,123 @@
+#include "core/storage.h"
+
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+
+#include "core/error.h"
+#include "core/gpu.h"
+#include "core/units.h"
+
+namespace nerv {
+namespace {
+
+constexpr Index kCacheLine = 64;
+// From here on a block is mapped: it comes zeroed, in huge pages, and goes straight back to the system.
+constexpr Index kMappedBytes = 4 * kMiB;
+
+std::atomic<Index> live_bytes{0};
+
+class HeapBlock final : public Block {
+public:
+    HeapBlock(void* base, Index bytes) : Block(aligned(base), bytes), base_(base) {}
+    ~HeapBlock() override { std::free(base_); }
+
+private:
+    // Several times quicker than aligned_alloc, which matters for small matrices.
+    static void* aligned(void* base) {
+        return static_cast<std::byte*>(base) + (-reinterpret_cast<std::uintptr_t>(base) % kCacheLine);
+    }
+
+    void* base_;
+};
+
+class MappedBlock final : public Block {
+public:
+    MappedBlock(void* data, Index bytes) : Block(data, bytes), bytes_(bytes) { madvise(data, bytes, MADV_HUGEPAGE); }
+    ~MappedBlock() override { munmap(data(), bytes_); }
+
+private:
+    Index bytes_;
+};
+
+class BorrowedBlock final : public Block {
+public:
+    BorrowedBlock(void* data, std::shared_ptr<void> owner) : Block(data, 0), owner_(std::move(owner)) {}
+
+private:
+    std::shared_ptr<void> owner_;
+};
+
+// A system that overcommits would grant more than this, and kill the process when it was written.
+Index system_memory() {
+    struct sysinfo info{};
+    sysinfo(&info);
+    return static_cast<Index>((info.totalram + info.totalswap) * info.mem_unit);
+}
+
+void require_within_system_memory(Index bytes) {
+    static const Index limit = system_memory();
+    if (bytes <= limit) return;
+    throw OutOfMemory(text("out of host memory: cannot allocate ", Bytes{bytes}, " on a machine with ", Bytes{limit}));
+}
+
+std::shared_ptr<Block> allocate_host(Index bytes, Fill fill) {
+    require_within_system_memory(bytes);
+    if (bytes >= kMappedBytes) {
+        void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (data != MAP_FAILED) return std::make_shared<MappedBlock>(data, bytes);
+    } else if (void* base =
+                   fill == Fill::zeros ? std::calloc(bytes + kCacheLine, 1) : std::malloc(bytes + kCacheLine)) {
+        return std::make_shared<HeapBlock>(base, bytes);
+    }
+    throw OutOfMemory(text("out of host memory: cannot allocate ", Bytes{bytes}));
+}
+
+template <class Attempt>
+std::shared_ptr<Block> with_second_try(Attempt attempt) {
+    try {
+        return attempt();
+    } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): the second try reports it.
+    }
+    if (const Collector collector = thread_collector(); collector.collect != nullptr)
+        collector.collect(collector.state);
+    if (gpu_in_use()) gpu().trim();
+    return attempt();
+}
+
+}  // namespace
+
+Block::Block(void* data, Index owned) : data_(static_cast<std::byte*>(data)), owned_(owned) {
+    live_bytes.fetch_add(owned_, std::memory_order_relaxed);
+}
+
+Block::~Block() { live_bytes.fetch_sub(owned_, std::memory_order_relaxed); }
+
+std::shared_ptr<Block> allocate(Device device, Index bytes, Fill fill) {
+    return with_second_try(
+        [&] { return device.is_host() ? allocate_host(bytes, fill) : gpu().allocate(device, bytes, fill); });
+}
+
+std::shared_ptr<Block> allocate_pinned(Index bytes, Fill fill) {
+    require_within_system_memory(bytes);
+    auto block = with_second_try([&] { return gpu().allocate_pinned(bytes); });
+    if (fill == Fill::zeros) std::memset(block->data(), 0, bytes);
+    return block;
+}
+
+std::shared_ptr<Block> borrow(Device device, void* data, std::shared_ptr<void> owner) {
+    if (device.is_host()) return std::make_shared<BorrowedBlock>(data, std::move(owner));
+    return gpu().borrow(device, data, std::move(owner));
+}
+
+Index allocated_bytes() { return live_bytes.load(std::memory_order_relaxed); }
+
+Collector& thread_collector() {
+    thread_local Collector collector;
+    return collector;
+}
+
+}  // namespace nerv

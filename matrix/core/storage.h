@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+
+#include "core/device.h"
+#include "core/types.h"
+
+namespace nerv {
+
+enum class Fill : std::uint8_t { none, zeros };
+
+/// A run of bytes on one device. Each kind of memory has a subclass, whose destructor gives the bytes back.
+class Block {
+public:
+    Block(const Block&) = delete;
+    Block& operator=(const Block&) = delete;
+    virtual ~Block();
+
+    /// Runs before each use, to order that use after the work that it must follow.
+    virtual void prepare() {}
+    virtual bool pinned() const { return false; }
+
+    std::byte* data() const { return data_; }
+
+protected:
+    /// `owned` is how many bytes destroying this block would free.
+    Block(void* data, Index owned);
+
+private:
+    std::byte* data_;
+    Index owned_;
+};
+
+/// What a matrix shares with its views, so that freeing it ends them all.
+struct Storage {
+    Device device;
+    std::shared_ptr<Block> block;
+};
+
+/// Raises OutOfMemory only after collecting garbage and trimming the pool have not helped.
+std::shared_ptr<Block> allocate(Device device, Index bytes, Fill fill);
+std::shared_ptr<Block> allocate_pinned(Index bytes, Fill fill);
+
+/// Other people's memory. It is never freed; `owner` is dropped once no work uses it.
+std::shared_ptr<Block> borrow(Device device, void* data, std::shared_ptr<void> owner);
+
+/// The bytes in all live blocks, on every device.
+Index allocated_bytes();
+
+/// How the language above this thread frees its dead matrices.
+struct Collector {
+    void (*collect)(void* state) = nullptr;
+    void* state = nullptr;
+};
+Collector& thread_collector();
+
+}  // namespace nerv

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/view.h"
+#include "host/parallel.h"
+
+namespace nerv::host {
+
+/// How many elements a kernel converts at a time when it has no loop for their type. They stay in the L1 cache.
+inline constexpr Index kStageSize = 1024;
+
+/// out = in, between any two types, on the calling thread.
+void copy_block(const View& out, const View& in);
+
+inline View part_of(const View& view, Tile tile) { return view.block(tile.row, tile.col, tile.nrow, tile.ncol); }
+
+template <class T>
+View view_of(T* data, Index nrow, Index ncol) {
+    return {data, nrow, ncol, ncol, type_of<T>()};
+}
+
+}  // namespace nerv::host

@@ -1,0 +1,192 @@
+// Every reduction runs on double or 64-bit integer lanes, which also hold an index exactly.
+#include "kernels/reduce.h"
+
+#include <vector>
+
+#include "core/kernel.h"
+#include "host/copy.h"
+#include "host/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "host/reduce.cc"
+#include <hwy/foreach_target.h>
+
+#include "host/math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nerv::host::HWY_NAMESPACE {
+namespace {
+
+#include "kernels/reduce_formulas.h"
+
+template <class Formula, class C>
+class Reducing {
+public:
+    explicit Reducing(const kernels::Reduce& kernel) : kernel_(kernel), in_(kernel.in) {}
+
+    void over_rows() const {
+        parallel_for(in_.nrow, in_.size(), [&](Index first, Index stop) {
+            for (Index i = first; i < stop; ++i) write(i, merge_row(start(), i, 0, in_.ncol));
+        });
+    }
+
+    void over_all() const {
+        const Index tasks = threads_for(in_.size());
+        Saved shares(tasks * lanes(D()));
+        run_tasks(tasks, [&](Index k) {
+            const Tile tile = share_of(in_.nrow, in_.ncol, k, tasks);
+            P total = start();
+            for (Index i = tile.row; i < tile.row + tile.nrow; ++i) total = merge_row(total, i, tile.col, tile.ncol);
+            shares.store(k * lanes(D()), total);
+        });
+        P total = start();
+        for (Index k = 0; k < tasks; ++k) total = Formula::merge(total, shares.load(k * lanes(D())));
+        write(0, total);
+    }
+
+    // Each task takes a band of rows and keeps a partial result for every column.
+    void over_cols() const {
+        const Index width = round_up(in_.ncol, 64);
+        const Index bands = std::clamp<Index>(in_.nrow / 64, 1, threads_for(in_.size()));
+        const Index strips = bands > 1 ? 1 : threads_for(in_.size());
+        Saved partials(bands * width);
+        run_tasks(bands * strips, [&](Index k) {
+            const Index first = in_.nrow * (k / strips) / bands;
+            const Index stop = in_.nrow * (k / strips + 1) / bands;
+            const Tile strip = share_of(0, in_.ncol, k % strips, strips);
+            merge_band(partials, k / strips * width, {first, strip.col, stop - first, strip.ncol});
+        });
+        for (Index j = 0; j < in_.ncol; j += lanes(D())) {
+            P total = partials.load(j);
+            for (Index band = 1; band < bands; ++band) total = Formula::merge(total, partials.load(band * width + j));
+            partials.store(j, total);
+        }
+        for (Index j = 0; j < in_.ncol; ++j) kernel_.write<Formula>(j, partials.values[j], partials.extras[j]);
+    }
+
+private:
+    using W = Wide<C>;
+    using D = hn::ScalableTag<W>;
+    using V = hn::Vec<D>;
+    using P = Partial<V, V>;
+
+    struct Saved {
+        explicit Saved(Index count) : values(count), extras(count) {}
+
+        HWY_INLINE P load(Index at) const {
+            return {hn::LoadU(D(), &values[at]), Formula::kPaired ? hn::LoadU(D(), &extras[at]) : hn::Zero(D())};
+        }
+
+        HWY_INLINE void store(Index at, P partial) {
+            hn::StoreU(partial.value, D(), &values[at]);
+            if (Formula::kPaired) hn::StoreU(partial.extra, D(), &extras[at]);
+        }
+
+        std::vector<W> values, extras;
+    };
+
+    static HWY_INLINE P start() {
+        return Formula::lift(hn::Set(D(), Formula::template kNeutral<W>), constant<V>(0x1p62));
+    }
+
+    static HWY_INLINE V load(const C* from, Index count) {
+        const auto x = load_up_to(hn::Rebind<C, D>(), from, count, Formula::template kNeutral<C>);
+        if constexpr (std::is_same_v<C, W>) {
+            return x;
+        } else {
+            return hn::PromoteTo(D(), x);
+        }
+    }
+
+    // At most kStageSize elements of a row, as C.
+    HWY_INLINE const C* span(Index i, Index j, Index count, C* buffer) const {
+        if (in_.type == type_of<C>()) return in_.row<C>(i) + j;
+        copy_block(view_of(buffer, 1, count), in_.block(i, j, 1, count));
+        return buffer;
+    }
+
+    HWY_INLINE P merge_row(P total, Index i, Index first, Index count) const {
+        HWY_ALIGN C buffer[kStageSize];
+        // Two accumulators take turns, so that each merge need not wait for the last.
+        P other = start();
+        const V step = hn::Set(D(), static_cast<W>(lanes(D())));
+        V places = hn::Iota(D(), 0) + hn::Set(D(), static_cast<W>(first));
+        for (Index done = 0; done < count; done += kStageSize) {
+            const Index length = std::min(kStageSize, count - done);
+            const C* x = span(i, first + done, length, buffer);
+            for (Index j = 0; j < length; j += lanes(D())) {
+                const P merged = Formula::merge(total, Formula::lift(load(x + j, length - j), places));
+                total = other;
+                other = merged;
+                places = places + step;
+            }
+        }
+        return Formula::merge(total, other);
+    }
+
+    void merge_band(Saved& partials, Index offset, Tile tile) const {
+        HWY_ALIGN C buffer[kStageSize];
+        for (Index j = 0; j < tile.ncol; j += lanes(D())) partials.store(offset + tile.col + j, start());
+        for (Index i = tile.row; i < tile.row + tile.nrow; ++i) {
+            const V place = hn::Set(D(), static_cast<W>(i));
+            for (Index done = 0; done < tile.ncol; done += kStageSize) {
+                const Index length = std::min(kStageSize, tile.ncol - done);
+                const C* x = span(i, tile.col + done, length, buffer);
+                for (Index j = 0, at = offset + tile.col + done; j < length; j += lanes(D()), at += lanes(D())) {
+                    partials.store(at,
+                                   Formula::merge(partials.load(at), Formula::lift(load(x + j, length - j), place)));
+                }
+            }
+        }
+    }
+
+    // Merges the lanes, by a butterfly of exchanges, into result number `place`.
+    HWY_INLINE void write(Index place, P partial) const {
+        const hn::RebindToSigned<D> di;
+#pragma GCC unroll 4
+        for (Index distance = lanes(D()) / 2; distance > 0; distance /= 2) {
+            const auto partner = hn::IndicesFromVec(D(), hn::Xor(hn::Iota(di, 0), hn::Set(di, distance)));
+            partial = Formula::merge(
+                partial, P{hn::TableLookupLanes(partial.value, partner), hn::TableLookupLanes(partial.extra, partner)});
+        }
+        kernel_.write<Formula>(place, hn::GetLane(partial.value), hn::GetLane(partial.extra));
+    }
+
+    const kernels::Reduce& kernel_;
+    const View in_;
+};
+
+template <class Formula, Reduction kReduction>
+void reduce_by_type(const kernels::Reduce& kernel) {
+    with_compute(kernel.in.type, [&]<class C>() {
+        if constexpr (kIsFloating<C> || takes_integers(kReduction)) {
+            const Reducing<Formula, C> reducing(kernel);
+            if (kernel.over == Over::rows) return reducing.over_rows();
+            if constexpr (!Formula::kIndexed) kernel.over == Over::cols ? reducing.over_cols() : reducing.over_all();
+        }
+    });
+}
+
+void reduce(const kernels::Reduce& kernel) {
+    switch (kernel.reduction) {
+#define NERV_CASE(name, Formula, ...) \
+    case Reduction::name: return reduce_by_type<Formula, Reduction::name>(kernel);
+        NERV_REDUCTIONS(NERV_CASE)
+#undef NERV_CASE
+    }
+}
+
+}  // namespace
+}  // namespace nerv::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nerv::host {
+namespace {
+
+HWY_EXPORT(reduce);
+const HostKernels kRegistered(+[](const kernels::Reduce& kernel) { HWY_DYNAMIC_DISPATCH(reduce)(kernel); });
+
+}  // namespace
+}  // namespace nerv::host
+#endif

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "core/view.h"
+
+namespace nerv {
+
+/// Every elementwise op, as X(name, formula, operands, parameters, types, role, help).
+///
+/// An operand is a matrix or a number; a parameter is always a number. A `method` is bound on every matrix class.
+/// An `internal` op is in `native.ops`, for the library's own use. So is an `update`, which rewrites its first two
+/// operands. The formulas are in elementwise_formulas.h.
+// clang-format off
+#define NERV_ELEMENTWISE(X) \
+    X(exp,          Exp,         1, 0, floating, method,   "e to the power a") \
+    X(log,          Log,         1, 0, floating, method,   "the natural logarithm of a") \
+    X(log_elem,     FlooredLog,  1, 0, floating, method,   "log(max(a, FLT_MIN))") \
+    X(sqrt,         Sqrt,        1, 0, floating, method,   "the square root of a") \
+    X(abs,          Abs,         1, 0, floating, method,   "|a|") \
+    X(tanh,         Tanh,        1, 0, floating, method,   "the hyperbolic tangent of a") \
+    X(relu,         Relu,        1, 0, floating, method,   "max(a, 0)") \
+    X(sigmoid,      Sigmoid,     1, 0, floating, method,   "1 / (1 + exp(-a))") \
+    X(sigmoid_grad, SigmoidGrad, 2, 0, floating, method,   "a b (1 - b)") \
+    X(mul_elem,     Multiply,    2, 0, floating, method,   "a b") \
+    X(div_elem,     Divide,      2, 0, floating, method,   "a / b") \
+    X(pow,          Power,       2, 0, floating, method,   "a to the power b") \
+    X(max_elem,     Larger,      2, 0, all,      method,   "max(a, b)") \
+    X(min_elem,     Smaller,     2, 0, all,      method,   "min(a, b)") \
+    X(eq,           Equal,       2, 0, all,      method,   "1 where a == b, else 0") \
+    X(lt,           Less,        2, 0, all,      method,   "1 where a < b, else 0") \
+    X(le,           AtMost,      2, 0, all,      method,   "1 where a <= b, else 0") \
+    X(gt,           Greater,     2, 0, all,      method,   "1 where a > b, else 0") \
+    X(ge,           AtLeast,     2, 0, all,      method,   "1 where a >= b, else 0") \
+    X(where,        Where,       3, 0, all,      method,   "b where a is not 0, else c") \
+    X(assign,       Identity,    1, 0, all,      internal, "a") \
+    X(clamp,        Clamp,       3, 0, all,      internal, "a, kept within b and c") \
+    X(weighted_sum, WeightedSum, 2, 2, floating, internal, "p a + q b") \
+    X(relu_grad,    ReluGrad,    2, 0, floating, internal, "a where b > 0, else 0") \
+    X(sgd_step,     SgdStep,     4, 3, floating, update,   "PyTorch's SGD on weights a and velocity b") \
+    X(classic_step, ClassicStep, 3, 3, floating, update,   "classic NERV's rule on weights a and correction b")
+// clang-format on
+
+enum class ElementwiseOp : std::uint8_t {
+#define NERV_ENUMERATOR(name, ...) name,
+    NERV_ELEMENTWISE(NERV_ENUMERATOR)
+#undef NERV_ENUMERATOR
+};
+
+struct ElementwiseInfo {
+    enum Types : std::uint8_t { floating, all };
+    enum Role : std::uint8_t { method, internal, update };
+
+    ElementwiseOp op;
+    const char* name;
+    int operands;
+    int parameters;
+    Types types;
+    Role role;
+    const char* help;
+
+    constexpr int outputs() const { return role == update ? 2 : 1; }
+};
+
+inline constexpr ElementwiseInfo kElementwiseOps[] = {
+#define NERV_ROW(name, Formula, operands, parameters, types, role, help) \
+    {ElementwiseOp::name, #name, operands, parameters, ElementwiseInfo::types, ElementwiseInfo::role, help},
+    NERV_ELEMENTWISE(NERV_ROW)
+#undef NERV_ROW
+};
+
+constexpr const ElementwiseInfo& info_of(ElementwiseOp op) { return kElementwiseOps[static_cast<int>(op)]; }
+
+namespace kernels {
+
+/// One operand. Element (i, j) is `data[i * row_step + j * col_step]`, or `number` if there is no data.
+struct Source {
+    const void* data = nullptr;
+    Index row_step = 0;
+    Index col_step = 0;
+    double number = 0;
+};
+
+/// All matrices have the type of `outputs[0]`. A source either is an output or does not overlap one.
+struct Elementwise {
+    static constexpr int kMaxOutputs = 2;
+    static constexpr int kMaxOperands = 4;
+    static constexpr int kMaxParameters = 3;
+
+    ElementwiseOp op;
+    View outputs[kMaxOutputs];
+    Source sources[kMaxOperands];
+    double parameters[kMaxParameters];
+};
+
+}  // namespace kernels
+}  // namespace nerv

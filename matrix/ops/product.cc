@@ -1,0 +1,44 @@
+#include "ops/product.h"
+
+#include "core/kernel.h"
+#include "kernels/product.h"
+#include "ops/checks.h"
+#include "ops/elementwise.h"
+
+namespace nerv::ops {
+namespace {
+
+std::string describe(Factor factor) { return text(factor.matrix, factor.transposed ? " (transposed)" : ""); }
+
+void require_multipliable(Factor a, Factor b) {
+    require_alike(a.matrix, b.matrix);
+    require_floating(a.matrix);
+    if (a.ncol() != b.nrow()) fail("cannot multiply ", describe(a), " by ", describe(b));
+}
+
+}  // namespace
+
+void multiply(const Matrix& c, Factor a, Factor b, double alpha, double beta) {
+    require_multipliable(a, b);
+    require_alike(c, a.matrix);
+    if (c.nrow() != a.nrow() || c.ncol() != b.ncol()) {
+        fail(describe(a), " times ", describe(b), " is ", a.nrow(), "x", b.ncol(), ", but the destination is ", c);
+    }
+    if (c.overlaps(a.matrix) || c.overlaps(b.matrix)) {
+        fail("the destination ", c, " overlaps a factor; write c = a * b instead");
+    }
+    if (c.empty()) return;
+    // BLAS libraries differ on whether they read the factors when alpha is 0.
+    if (a.ncol() == 0 || alpha == 0) return add(c, c, 0.0, beta, 0);
+    launch(c.device(),
+           kernels::Product{c.view(), a.matrix.view(), b.matrix.view(), a.transposed, b.transposed, alpha, beta});
+}
+
+Matrix product(Factor a, Factor b) {
+    require_multipliable(a, b);
+    Matrix c = a.matrix.like(a.nrow(), b.ncol());
+    multiply(c, a, b);
+    return c;
+}
+
+}  // namespace nerv::ops

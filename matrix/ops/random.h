@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/matrix.h"
+#include "kernels/random.h"
+
+namespace nerv::ops {
+
+/// Restarts the one random stream that both devices draw from.
+void seed(std::uint64_t value);
+
+/// Takes the next share of that stream.
+kernels::Draw next_draw();
+
+/// Fills `out` from [low, high).
+void uniform(const Matrix& out, double low, double high);
+void normal(const Matrix& out, double mean, double deviation);
+
+/// 0 to count - 1 in random order, as a 1 x count host matrix of Int.
+Matrix permutation(Index count);
+
+}  // namespace nerv::ops
