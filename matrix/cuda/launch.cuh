@@ -1,0 +1,87 @@
+// Launching kernels, and moving elements 16 bytes at a time.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "core/kernel.h"
+#include "core/view.h"
+#include "cuda/runtime.h"
+
+namespace nerv::cuda {
+
+inline constexpr int kThreads = 256;
+inline constexpr int kWarp = 32;
+
+/// Queues a kernel on the current stream.
+template <class... Parameters, class... Arguments>
+void start(void (*kernel)(Parameters...), dim3 grid, dim3 block, const Arguments&... arguments) {
+    const cudaLaunchConfig_t config{.gridDim = grid, .blockDim = block, .stream = active_stream()};
+    check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+inline unsigned blocks_for(Index items, Index per_block) {
+    const Index blocks = ceil_div(items, per_block);
+    if (blocks > std::numeric_limits<int>::max()) fail("the matrix is too large for one kernel");
+    return static_cast<unsigned>(blocks);
+}
+
+/// Queues a kernel with one thread for each of `count` items; `thread_number()` says which.
+template <class Kernel, class... Arguments>
+void start_each(Kernel kernel, Index count, const Arguments&... arguments) {
+    start(kernel, blocks_for(count, kThreads), kThreads, arguments...);
+}
+
+__device__ inline Index thread_number() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+/// How many elements a thread moves at once. Sixteen one-byte elements would cost too many registers.
+template <class T>
+inline constexpr int kPackSize = sizeof(T) == 1 ? 8 : 16 / sizeof(T);
+
+template <class T, int kSize>
+struct alignas(sizeof(T) * kSize) Pack {
+    T at[kSize];
+
+    static __device__ bool fits(const T* address, Index count) {
+        return count >= kSize && reinterpret_cast<std::uintptr_t>(address) % alignof(Pack) == 0;
+    }
+
+    /// Reads up to `count` elements, in one access where the address allows.
+    static __device__ Pack load(const T* from, Index count) {
+        if (fits(from, count)) return *reinterpret_cast<const Pack*>(from);
+        Pack pack{};
+#pragma unroll
+        for (int k = 0; k < kSize; ++k) {
+            if (k < count) pack.at[k] = from[k];
+        }
+        return pack;
+    }
+
+    __device__ void store(T* to, Index count) const {
+        if (fits(to, count)) {
+            *reinterpret_cast<Pack*>(to) = *this;
+            return;
+        }
+#pragma unroll
+        for (int k = 0; k < kSize; ++k) {
+            if (k < count) to[k] = at[k];
+        }
+    }
+};
+
+/// The elements that this thread takes, when a matrix is dealt out in packs of `kSize` along its rows.
+template <int kSize>
+struct PackPlace {
+    Index row, col;
+    Index count;  ///< the elements left in the row; 0 for a thread past the end
+
+    static Index threads(const View& view) { return view.nrow * ceil_div(view.ncol, kSize); }
+
+    __device__ explicit PackPlace(const View& view) {
+        const Index packs = ceil_div(view.ncol, kSize);
+        row = view.nrow == 1 ? 0 : thread_number() / packs;
+        col = (thread_number() - row * packs) * kSize;
+        count = row < view.nrow && col < view.ncol ? view.ncol - col : 0;
+    }
+};
+
+}  // namespace nerv::cuda

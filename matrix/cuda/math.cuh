@@ -1,0 +1,46 @@
+// The functions that formulas use, on single numbers. exp, log and the rest are CUDA's own.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <utility>
+
+#include "core/convert.h"
+
+#define NERV_FORMULA __device__ __forceinline__
+
+namespace nerv::cuda {
+
+template <class V>
+using Mask = bool;
+
+template <class V>
+NERV_FORMULA V constant(double x) {
+    return static_cast<V>(x);
+}
+
+template <class V>
+NERV_FORMULA V select(bool condition, V yes, V no) {
+    return condition ? yes : no;
+}
+
+NERV_FORMULA bool either(bool a, bool b) { return a || b; }
+NERV_FORMULA bool but_not(bool a, bool b) { return a && !b; }
+
+template <class V>
+NERV_FORMULA bool is_nan(V x) {
+    return x != x;
+}
+
+/// NaN wins here and in `smaller`.
+template <class V>
+NERV_FORMULA V larger(V a, V b) {
+    return a > b || is_nan(a) ? a : b;
+}
+
+template <class V>
+NERV_FORMULA V smaller(V a, V b) {
+    return a < b || is_nan(a) ? a : b;
+}
+
+}  // namespace nerv::cuda

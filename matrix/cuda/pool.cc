@@ -1,0 +1,147 @@
+#include "cuda/pool.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <vector>
+
+namespace nerv::cuda {
+namespace {
+
+// Remembers the streams that use a block. The first is the one that made it.
+class StreamedBlock : public Block {
+public:
+    // A stream's first use must follow the allocation, and what was queued to fill the block.
+    void prepare() override {
+        gpu();
+        const std::shared_ptr<CudaStream>& stream = current_stream(home_->device());
+        if (stream == home_ || std::ranges::find(guests_, stream) != guests_.end()) return;
+        stream->wait(*home_);
+        guests_.push_back(stream);
+    }
+
+protected:
+    StreamedBlock(void* data, Index owned, std::shared_ptr<CudaStream> home)
+        : Block(data, owned), home_(std::move(home)) {}
+
+    std::shared_ptr<CudaStream> home_;
+    std::vector<std::shared_ptr<CudaStream>> guests_;
+};
+
+class BorrowedBlock final : public StreamedBlock {
+public:
+    BorrowedBlock(Device device, void* data, std::shared_ptr<void> owner)
+        : StreamedBlock(data, 0, current_stream(device)), owner_(std::move(owner)) {}
+
+    ~BorrowedBlock() override {
+        release_quietly([this] {
+            cudaStreamSynchronize(home_->get());
+            for (const auto& guest : guests_) cudaStreamSynchronize(guest->get());
+        });
+    }
+
+private:
+    std::shared_ptr<void> owner_;
+};
+
+}  // namespace
+
+class Pool::PoolBlock final : public StreamedBlock {
+public:
+    PoolBlock(Pool& pool, void* data, Index bytes, std::shared_ptr<CudaStream> home)
+        : StreamedBlock(data, bytes, std::move(home)), pool_(pool), bytes_(bytes) {}
+
+    ~PoolBlock() override {
+        pool_.refund(bytes_);
+        release_quietly([this] {
+            CudaStream& last = guests_.empty() ? *home_ : pool_.releases_;
+            last.wait(*home_);
+            for (const auto& guest : guests_) last.wait(*guest);
+            cudaFreeAsync(data(), last.get());
+        });
+    }
+
+private:
+    Pool& pool_;
+    Index bytes_;
+};
+
+Pool& Pool::of(Device device) {
+    static std::mutex mutex;
+    // Never destroyed, so that matrices may be freed in any order, however late.
+    static auto& pools = *new std::map<int, Pool*>;
+    const std::scoped_lock lock(mutex);
+    Pool*& pool = pools[device.gpu];
+    if (pool == nullptr) pool = new Pool(device);
+    return *pool;
+}
+
+Pool::Pool(Device device) : device_(device), releases_(device) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, device.gpu};
+    check(cudaMemPoolCreate(&pool_, &properties));
+    std::uint64_t keep_all = UINT64_MAX;
+    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep_all));
+}
+
+void Pool::charge(Index bytes) {
+    if (bytes > limit_ - active_) {
+        throw OutOfMemory(text("out of GPU memory: cannot allocate ", Bytes{bytes}, " with ", Bytes{active_},
+                               " in use and a limit of ", Bytes{limit_}));
+    }
+    active_ += bytes;
+}
+
+std::shared_ptr<Block> Pool::allocate(Index bytes, Fill fill) {
+    activate(device_);
+    const std::shared_ptr<CudaStream>& stream = current_stream(device_);
+    charge(bytes);
+    void* data = nullptr;
+    const cudaError_t status = cudaMallocFromPoolAsync(&data, std::max<Index>(bytes, 1), pool_, stream->get());
+    if (status != cudaSuccess) refund(bytes);
+    if (status == cudaErrorMemoryAllocation) {
+        cudaGetLastError();
+        throw OutOfMemory(text("out of GPU memory: cannot allocate ", Bytes{bytes}, " with ", Bytes{active_},
+                               " in use and ", Bytes{memory().available}, " free"));
+    }
+    check(status);
+    auto block = std::make_shared<PoolBlock>(*this, data, bytes, stream);
+    peak_ = std::max(peak_.load(), active_.load());
+    if (fill == Fill::zeros) check(cudaMemsetAsync(data, 0, bytes, stream->get()));
+    if (limit_ != std::numeric_limits<Index>::max()) check(cudaMemPoolTrimTo(pool_, limit_));
+    return block;
+}
+
+Index Pool::attribute(cudaMemPoolAttr which) const {
+    std::uint64_t value = 0;
+    check(cudaMemPoolGetAttribute(pool_, which, &value));
+    return static_cast<Index>(value);
+}
+
+GpuMemory Pool::memory() const {
+    activate(device_);
+    std::size_t unused = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&unused, &total));
+    const Index cached = attribute(cudaMemPoolAttrReservedMemCurrent) - attribute(cudaMemPoolAttrUsedMemCurrent);
+    const Index available = std::clamp(limit_ - active_, Index{0}, static_cast<Index>(unused) + cached);
+    return {active_, cached, std::max(peak_.load(), active_.load()), available};
+}
+
+void Pool::set_limit(Index bytes) {
+    limit_ = bytes;
+    if (attribute(cudaMemPoolAttrReservedMemCurrent) > bytes) trim();
+}
+
+void Pool::trim() {
+    activate(device_);
+    check(cudaDeviceSynchronize());
+    check(cudaMemPoolTrimTo(pool_, 0));
+}
+
+std::shared_ptr<Block> borrow_device_memory(Device device, void* data, std::shared_ptr<void> owner) {
+    return std::make_shared<BorrowedBlock>(device, data, std::move(owner));
+}
+
+}  // namespace nerv::cuda

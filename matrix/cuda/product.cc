@@ -1,0 +1,123 @@
+// Products through cuBLASLt. It is column-major, so it is asked for the transpose: c' = op(b)' op(a)'.
+#include "kernels/product.h"
+
+#include <cublasLt.h>
+
+#include <array>
+#include <map>
+
+#include "core/kernel.h"
+#include "cuda/streams.h"
+
+namespace nerv::cuda {
+namespace {
+
+using kernels::Product;
+
+void check_blas(cublasStatus_t status) {
+    if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLAS failed: ", cublasLtGetStatusString(status));
+}
+
+cublasLtHandle_t library() {
+    thread_local std::map<int, cublasLtHandle_t> handles;
+    cublasLtHandle_t& handle = handles[active_device().gpu];
+    if (handle == nullptr) check_blas(cublasLtCreate(&handle));
+    return handle;
+}
+
+cudaDataType data_type(Type type) {
+    if (type == Type::Half) return CUDA_R_16F;
+    if (type == Type::BFloat16) return CUDA_R_16BF;
+    return type == Type::Float ? CUDA_R_32F : CUDA_R_64F;
+}
+
+// The largest power of two, up to 256, that divides the address of every row.
+std::uint32_t alignment_of(const View& view) {
+    const auto bits = reinterpret_cast<std::uintptr_t>(view.data) | (view.stride * size_of(view.type)) | 256;
+    return static_cast<std::uint32_t>(bits & -bits);
+}
+
+// The descriptors and the algorithm for one kind of product. The library's heuristic chooses, so runs repeat.
+class Plan {
+public:
+    explicit Plan(const Product& p) {
+        const bool is_double = p.c.type == Type::Double;
+        check_blas(cublasLtMatmulDescInit(&operation_, is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+                                          is_double ? CUDA_R_64F : CUDA_R_32F));
+        set_transposed(CUBLASLT_MATMUL_DESC_TRANSA, p.transpose_b);
+        set_transposed(CUBLASLT_MATMUL_DESC_TRANSB, p.transpose_a);
+        describe(&first_, p.b);
+        describe(&second_, p.a);
+        describe(&result_, p.c);
+
+        cublasLtMatmulPreferenceOpaque_t preference;
+        check_blas(cublasLtMatmulPreferenceInit(&preference));
+        const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+            check_blas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)));
+        };
+        prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, CudaStream::kWorkspaceBytes);
+        // Partial sums must not be rounded to a 16-bit output type on the way.
+        prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(p.b));
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(p.a));
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(p.c));
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(p.c));
+
+        int found = 0;
+        check_blas(cublasLtMatmulAlgoGetHeuristic(library(), &operation_, &first_, &second_, &result_, &result_,
+                                                  &preference, 1, &choice_, &found));
+        if (found == 0) fail("cuBLAS has no kernel for this product");
+    }
+
+    template <class Scalar>
+    void run(const Product& p) {
+        const auto alpha = convert<Scalar>(p.alpha);
+        const auto beta = convert<Scalar>(p.beta);
+        CudaStream& stream = *current_stream(active_device());
+        check_blas(cublasLtMatmul(library(), &operation_, &alpha, p.b.data, &first_, p.a.data, &second_, &beta,
+                                  p.c.data, &result_, p.c.data, &result_, &choice_.algo, stream.workspace(),
+                                  CudaStream::kWorkspaceBytes, stream.get()));
+    }
+
+private:
+    static void describe(cublasLtMatrixLayout_t layout, const View& view) {
+        check_blas(cublasLtMatrixLayoutInit(layout, data_type(view.type), view.ncol, view.nrow, view.stride));
+    }
+
+    void set_transposed(cublasLtMatmulDescAttributes_t attribute, bool transposed) {
+        const cublasOperation_t value = transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+        check_blas(cublasLtMatmulDescSetAttribute(&operation_, attribute, &value, sizeof(value)));
+    }
+
+    cublasLtMatmulDescOpaque_t operation_{};
+    cublasLtMatrixLayoutOpaque_t first_{}, second_{}, result_{};
+    cublasLtMatmulHeuristicResult_t choice_{};
+};
+
+Plan& plan_for(const Product& p) {
+    constexpr std::size_t kMaxPlans = 4096;
+    using Key = std::array<Index, 13>;
+    thread_local std::map<Key, Plan> plans;
+    const Key key{active_device().gpu,
+                  static_cast<Index>(p.c.type),
+                  p.transpose_a,
+                  p.transpose_b,
+                  p.c.nrow,
+                  p.c.ncol,
+                  p.depth(),
+                  p.a.stride,
+                  p.b.stride,
+                  p.c.stride,
+                  alignment_of(p.a),
+                  alignment_of(p.b),
+                  alignment_of(p.c)};
+    if (plans.size() >= kMaxPlans) plans.clear();
+    return plans.try_emplace(key, p).first->second;
+}
+
+void product(const Product& p) { p.c.type == Type::Double ? plan_for(p).run<double>(p) : plan_for(p).run<float>(p); }
+
+const CudaKernels kRegistered(product);
+
+}  // namespace
+}  // namespace nerv::cuda

@@ -1,0 +1,123 @@
+#include "cuda/streams.h"
+
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "cuda/faults.h"
+
+namespace nerv::cuda {
+namespace {
+
+// Makes a device active for a while. Streams and events belong to the device that is active when they are made.
+class Visit {
+public:
+    explicit Visit(Device device) : outer_(active_device()) { activate(device); }
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit() {
+        if (outer_ != active_device()) release_quietly([this] { activate(outer_); });
+    }
+
+private:
+    Device outer_;
+};
+
+cudaStream_t handle_of(const Stream& stream) { return static_cast<cudaStream_t>(stream.handle()); }
+
+class TimedEvent final : public Event {
+public:
+    void record(Stream& stream) override { marker_.emplace(stream, cudaEventDefault); }
+    void hold(Stream& stream) override { recorded().hold(stream); }
+    bool done() override { return recorded().reached(); }
+
+    void synchronize() override {
+        recorded().wait();
+        raise_pending_fault();
+    }
+
+    double seconds_since(Event& start) override {
+        const Marker& first = dynamic_cast<TimedEvent&>(start).recorded();
+        first.wait();
+        synchronize();
+        float milliseconds = 0;
+        check(cudaEventElapsedTime(&milliseconds, first.get(), recorded().get()));
+        return milliseconds / 1e3;
+    }
+
+private:
+    const Marker& recorded() const {
+        if (!marker_) fail("the event has not been recorded");
+        return *marker_;
+    }
+
+    std::optional<Marker> marker_;
+};
+
+std::shared_ptr<CudaStream>& stream_slot(Device device) {
+    thread_local std::map<int, std::shared_ptr<CudaStream>> streams;
+    std::shared_ptr<CudaStream>& slot = streams[device.gpu];
+    if (!slot) slot = std::make_shared<CudaStream>(device);
+    return slot;
+}
+
+}  // namespace
+
+CudaStream::CudaStream(Device device) : device_(device) {
+    const Visit visit(device);
+    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+}
+
+CudaStream::~CudaStream() {
+    release_quietly([this] {
+        if (workspace_ != nullptr) cudaFreeAsync(workspace_, stream_);
+        cudaStreamDestroy(stream_);
+    });
+}
+
+void CudaStream::synchronize() {
+    check(cudaStreamSynchronize(stream_));
+    raise_pending_fault();
+}
+
+void CudaStream::wait(Stream& other) {
+    if (&other != this) Marker(other).hold(*this);
+}
+
+void* CudaStream::workspace() {
+    if (workspace_ == nullptr) check(cudaMallocAsync(&workspace_, kWorkspaceBytes, stream_));
+    return workspace_;
+}
+
+Marker::Marker(const Stream& stream, unsigned flags) {
+    const Visit visit(stream.device());
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, flags));
+    event_.reset(event);
+    check(cudaEventRecord(event, handle_of(stream)));
+}
+
+void Marker::hold(const Stream& stream) const { check(cudaStreamWaitEvent(handle_of(stream), get())); }
+
+bool Marker::reached() const {
+    const cudaError_t status = cudaEventQuery(get());
+    if (status != cudaErrorNotReady) check(status);
+    return status == cudaSuccess;
+}
+
+void Marker::wait() const { check(cudaEventSynchronize(get())); }
+
+void Marker::Destroy::operator()(cudaEvent_t event) const noexcept {
+    release_quietly([event] { cudaEventDestroy(event); });
+}
+
+std::shared_ptr<Event> make_event() { return std::make_shared<TimedEvent>(); }
+
+const std::shared_ptr<CudaStream>& current_stream(Device device) { return stream_slot(device); }
+
+std::shared_ptr<CudaStream> exchange_stream(std::shared_ptr<CudaStream> stream) {
+    std::shared_ptr<CudaStream>& slot = stream_slot(stream->device());
+    return std::exchange(slot, std::move(stream));
+}
+
+}  // namespace nerv::cuda
