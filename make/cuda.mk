@@ -7,7 +7,8 @@ KNOWN_ARCHS := $(shell $(NVCC) --list-gpu-code)
 HAS_GPU := $(LOCAL_ARCHS)
 CUDA_ARCH ?= $(or $(filter $(KNOWN_ARCHS),$(LOCAL_ARCHS)),sm_90)
 
-NVCC_FLAGS = -std=c++20 -O2 --expt-relaxed-constexpr --extended-lambda -Imatrix -Xcompiler=-fPIC,-fvisibility=hidden \
+# Warning 445 is a false alarm on every `[]<class T>() {}`.
+NVCC_FLAGS = -std=c++20 -O2 --expt-relaxed-constexpr -diag-suppress=445 -Imatrix -Xcompiler=-fPIC,-fvisibility=hidden \
              $(foreach number,$(CUDA_ARCH:sm_%=%),-gencode arch=compute_$(number),code=[sm_$(number),compute_$(number)])
 CUDA_LIBS := -L$(CUDA_ROOT)/lib64 -Wl,-rpath,$(CUDA_ROOT)/lib64 -lcublasLt -lcufft -lcudart_static -lrt -ldl
 

@@ -28,7 +28,7 @@ function support.before_spec(spec, tagged_gpu)
     local body = spec.run
     spec.run = function()
         need_gpu()
-        return setfenv(body, getfenv(1))()
+        return body()
     end
 end
 
@@ -52,8 +52,8 @@ support.host, support.cuda = device("host", "MMatrix"), device("cuda", "CuMatrix
 
 ---Describes `body(device)` once for the host and once for the GPU. Make matrices only inside the specs themselves.
 function support.on_each_device(title, body)
-    busted.describe(title .. " on the host", function() setfenv(body, getfenv(1))(support.host) end)
-    busted.describe(title .. " on the #gpu", function() setfenv(body, getfenv(1))(support.cuda) end)
+    busted.describe(title .. " on the host", function() body(support.host) end)
+    busted.describe(title .. " on the #gpu", function() body(support.cuda) end)
 end
 
 local function compare(expected, actual, tolerance, place)
