@@ -67,6 +67,16 @@ function checks.value(where, name, value, rule)
     return value
 end
 
+---Returns the object before a method's colon if it keeps the rule.
+---@generic T
+---@param where string the method that the user called
+---@param object T
+---@param rule nerv.Rule
+---@return T
+function checks.receiver(where, object, rule)
+    return checks.value(where, "the receiver (call methods with a colon)", object, rule)
+end
+
 ---Returns a copy of an optional table of options. An unknown key is an error.
 ---@param where string the function that the user called
 ---@param given table?

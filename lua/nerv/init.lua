@@ -28,6 +28,9 @@ for name, value in pairs(require("nerv.files")) do
     nerv[name] = value
 end
 
+require("nerv.params")
+require("nerv.layers")
+
 ---Joins matrices of one class and width, each below the last.
 ---@type fun(parts: nerv.Matrix[]): nerv.Matrix
 nerv.vcat = native.core.vcat

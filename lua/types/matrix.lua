@@ -48,7 +48,7 @@
 ---@field copy_to nerv.Copy
 ---@field copy_toh nerv.Copy
 ---@field copy_tod nerv.Copy
----@field copy_rows_fromh_by_idx fun(self: nerv.Matrix, src: nerv.Matrix, index: nerv.Matrix, skip: integer?): nerv.Matrix
+---@field copy_rows_fromh_by_idx fun(self: nerv.Matrix, m: nerv.Matrix, index: nerv.Matrix, skip: integer?): nerv.Matrix
 ---@field add fun(self: nerv.Matrix, a: nerv.Operand, b: nerv.Operand?, alpha: number?, beta: number?): nerv.Matrix
 ---@field mul fun(self: nerv.Matrix, a: nerv.Matrix, b: nerv.Matrix?, ...: number|nerv.Transposition): nerv.Matrix
 ---@field add_row fun(self: nerv.Matrix, row: nerv.Matrix, beta: number?): nerv.Matrix

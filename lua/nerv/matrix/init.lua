@@ -48,7 +48,7 @@ for device, prefix in pairs(PREFIXES) do
         local name = prefix .. element_type
         local Class = add_class(name, native.classes[name], nerv[prefix], native.constructors[name])
         device_of[Class], type_of[Class] = device, element_type
-        function Class.new_from_host(m) return checks.value("new_from_host", "the source", m, checks.matrix):to(Class) end
+        function Class.new_from_host(m) return checks.value("new_from_host", "m", m, checks.matrix):to(Class) end
     end
 end
 nerv.MMatrixInt.perm_gen = native.core.perm_gen
@@ -60,21 +60,18 @@ end
 Matrix.__newindex__ = native.core.assign
 Matrix.__tostring__ = format.matrix
 
-local function receiver(where, m)
-    return checks.value(where, "the receiver (call methods with a colon)", m, checks.matrix)
-end
-
 local matrix_behind = setmetatable({}, { __mode = "k" })
 
 function Matrix:ptr()
-    local pointer = ffi.cast(POINTER_TYPES[matrix.type_of(receiver("ptr", self))], native.core.ptr(self))
+    local pointer =
+        ffi.cast(POINTER_TYPES[matrix.type_of(checks.receiver("ptr", self, checks.matrix))], native.core.ptr(self))
     matrix_behind[pointer] = self
     return pointer
 end
 
 -- The values are gathered on the host first, so that a GPU matrix takes one copy and a failure changes nothing.
 function Matrix:generate(f)
-    local nrow, ncol = receiver("generate", self):nrow(), self:ncol()
+    local nrow, ncol = checks.receiver("generate", self, checks.matrix):nrow(), self:ncol()
     checks.value("generate", "the argument", f, checks.callback)
     local values, is_row = nerv.MMatrixDouble(nrow, ncol), self:dim() == 1
     local cells = values:ptr()

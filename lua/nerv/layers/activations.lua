@@ -1,0 +1,31 @@
+-- Layers that apply a function to each element, and whose slope follows from their output.
+local Layer = require("nerv.layers.layer")
+local class = require("nerv.class")
+local native = require("nerv.native")
+local support = require("nerv.layers.support")
+
+---@param name string
+---@param forward fun(y: nerv.Matrix, x: nerv.Matrix)
+---@param backward fun(input_error: nerv.Matrix, output_error: nerv.Matrix, y: nerv.Matrix)
+local function activation(name, forward, backward)
+    local Activation = class.define(name, "nerv.Layer")
+
+    function Activation:__init(id, gconf, conf)
+        Layer.__init(self, id, gconf, conf)
+        self:check_dim_len(1, 1)
+        support.require_equal_widths(self, self.dim_in[1], self.dim_out[1])
+    end
+
+    function Activation:propagate(input, output) forward(output[1], input[1]) end
+
+    function Activation:back_propagate(bp_err, next_bp_err, _, output)
+        if next_bp_err[1] then backward(next_bp_err[1], bp_err[1], output[1]) end
+    end
+
+    return Activation
+end
+
+return {
+    SigmoidLayer = activation("nerv.SigmoidLayer", native.matrix.sigmoid, native.matrix.sigmoid_grad),
+    ReluLayer = activation("nerv.ReluLayer", native.matrix.relu, native.ops.relu_grad),
+}

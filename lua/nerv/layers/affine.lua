@@ -1,0 +1,45 @@
+local Layer = require("nerv.layers.layer")
+local ParamRepo = require("nerv.params.repo")
+local class = require("nerv.class")
+local gradients = require("nerv.params.gradients")
+local params = require("nerv.params")
+local support = require("nerv.layers.support")
+
+---x ltp + bp
+---@class nerv.AffineLayer: nerv.Layer
+---@field ltp nerv.MatrixParam
+---@field bp nerv.MatrixParam
+---@field direct_update boolean? skips the classic rule's weight decay
+local AffineLayer = class.define("nerv.AffineLayer", "nerv.Layer")
+
+function AffineLayer:__init(id, gconf, conf)
+    Layer.__init(self, id, gconf, conf)
+    self:check_dim_len(1, 1)
+    self.ltp = support.require_param(self, conf, "ltp", self.dim_in[1], self.dim_out[1])
+    self.bp = support.require_param(self, conf, "bp", 1, self.dim_out[1])
+    self.direct_update = conf.direct_update
+end
+
+function AffineLayer:init()
+    self.ltp:train_init()
+    self.bp:train_init()
+end
+
+function AffineLayer:propagate(input, output) output[1]:mul(input[1], self.ltp.trans):add_row(self.bp.trans) end
+
+function AffineLayer:back_propagate(bp_err, next_bp_err)
+    if next_bp_err[1] then next_bp_err[1]:mul(bp_err[1], self.ltp.trans, "N", "T") end
+end
+
+function AffineLayer:update(bp_err, input)
+    local ltp, bp = self.ltp, self.bp
+    if not ltp.frozen then
+        local update = self.direct_update and params.MatrixParam.update or ltp.update
+        update(ltp, gradients.buffer(ltp):mul(input[1], bp_err[1], "T", "N"))
+    end
+    if not bp.frozen then bp:update(gradients.buffer(bp):colsum(bp_err[1])) end
+end
+
+function AffineLayer:get_params() return ParamRepo({ self.ltp, self.bp }) end
+
+return AffineLayer

@@ -1,0 +1,96 @@
+-- The protocol that every layer follows. Its methods take lists of matrices: one for each port, a frame to a row.
+local ParamRepo = require("nerv.params.repo")
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local errors = require("nerv.errors")
+local utilities = require("nerv.utilities")
+
+---@alias nerv.Ports nerv.Matrix[]
+
+---@class nerv.Layer
+---@field __typename string
+---@field id string
+---@field gconf table
+---@field dim_in integer[]
+---@field dim_out integer[]
+---@field _conf table what the layer was made with, so that a saved model can make it again
+local Layer = class.define("nerv.Layer")
+
+-- Subclasses never call Layer.__init, so it is the constructor that remembers `conf`.
+getmetatable(Layer).__call = function(Class, id, gconf, conf, ...)
+    local layer = setmetatable({ _conf = {} }, Class)
+    for key, value in pairs(type(conf) == "table" and conf or {}) do
+        layer._conf[key] = value
+    end
+    layer:__init(id, gconf, conf, ...)
+    return layer
+end
+
+local WIDTHS = checks.rule("a list of widths, such as {512}", function(widths)
+    if type(widths) ~= "table" then return false end
+    for _, width in ipairs(widths) do
+        if not checks.whole.accepts(width) then return false end
+    end
+    return true
+end)
+
+---Sets `id`, `gconf`, `dim_in` and `dim_out`.
+---@param id string
+---@param gconf table
+---@param conf table
+function Layer:__init(id, gconf, conf)
+    self.id = checks.value(self.__typename, "the id", id, checks.string)
+    local where = "layer " .. id
+    self.gconf = checks.value(where, "gconf", gconf, checks.table)
+    self.dim_in = checks.value(where, "dim_in", checks.value(where, "conf", conf, checks.table).dim_in, WIDTHS)
+    self.dim_out = checks.value(where, "dim_out", conf.dim_out, WIDTHS)
+end
+
+---Prepares for batches of this many rows, and resets statistics and corrections.
+---@param _batch_size integer
+function Layer:init(_batch_size) end
+
+---@param _input nerv.Ports
+---@param _output nerv.Ports
+function Layer:propagate(_input, _output) utilities.error_method_not_implemented() end
+
+---Turns the gradient at the outputs into that at the inputs.
+---@param _bp_err nerv.Ports
+---@param _next_bp_err nerv.Ports may lack the entry of a label port
+---@param _input nerv.Ports
+---@param _output nerv.Ports
+function Layer:back_propagate(_bp_err, _next_bp_err, _input, _output) utilities.error_method_not_implemented() end
+
+---Hands each parameter its gradient, summed over the batch, through `param:update`.
+---@param _bp_err nerv.Ports
+---@param _input nerv.Ports
+---@param _output nerv.Ports
+function Layer:update(_bp_err, _input, _output) end
+
+---By default, the parameters among the layer's fields.
+---@return nerv.ParamRepo
+function Layer:get_params()
+    local found = {}
+    for _, key in ipairs(checks.sorted_keys(self)) do
+        if class.is_type(self[key], "nerv.Param") then table.insert(found, self[key]) end
+    end
+    return ParamRepo(found)
+end
+
+---@return integer[] dim_in
+---@return integer[] dim_out
+function Layer:get_dim() return self.dim_in, self.dim_out end
+
+---Raises an error unless the layer has these numbers of ports.
+---@param inputs integer -1 for any number
+---@param outputs integer -1 for any number
+function Layer:check_dim_len(inputs, outputs)
+    for _, side in ipairs({ { "dim_in", inputs }, { "dim_out", outputs } }) do
+        local name, wanted = side[1], side[2]
+        if wanted >= 0 and #self[name] ~= wanted then
+            errors.raise("layer %s: %s must list %d ports, not %d", tostring(self.id), name, wanted, #self[name])
+        end
+    end
+end
+
+return Layer

@@ -1,0 +1,53 @@
+local Layer = require("nerv.layers.layer")
+local class = require("nerv.class")
+local matrix = require("nerv.matrix")
+local native = require("nerv.native")
+local support = require("nerv.layers.support")
+local totals = require("nerv.layers.totals")
+
+---Softmax with cross-entropy. Its inputs are scores and labels. Its output, if it has one, is each row's
+---log-likelihood, which is the negated loss; yet it back-propagates the gradient of the loss itself.
+---@class nerv.SoftmaxCELayer: nerv.Layer
+---@field compressed boolean labels are class numbers, not rows of probabilities
+---@field total_ce number
+---@field total_correct number counted when `compressed`
+---@field total_frames number
+---@field _gradient nerv.Matrix softmax less label, for the last batch
+---@field _scores nerv.Matrix for each row of the last batch: its log-likelihood, and 1 if it was classified rightly
+local SoftmaxCELayer = class.define("nerv.SoftmaxCELayer", "nerv.Layer")
+
+totals.expose(SoftmaxCELayer, { total_ce = { column = 0, sign = -1 }, total_correct = { column = 1, sign = 1 } })
+
+function SoftmaxCELayer:__init(id, gconf, conf)
+    Layer.__init(self, id, gconf, conf)
+    self:check_dim_len(2, -1)
+    self.compressed = conf.compressed or false
+    if not self.compressed then support.require_equal_widths(self, self.dim_in[1], self.dim_in[2]) end
+    totals.reset(self)
+end
+
+function SoftmaxCELayer:init() totals.reset(self) end
+
+local function score_distributions(gradient, scores, x, labels)
+    gradient:log_softmax(x)
+    -- A class that the label rules out costs nothing, even at a score of minus infinity.
+    local terms = labels:where(gradient, 0)
+    scores:cols(0, 1):rowsum(terms:mul_elem(terms, labels))
+    gradient:add(gradient:exp(gradient), labels, 1, -1)
+end
+
+function SoftmaxCELayer:propagate(input, output)
+    local x, labels = input[1], input[2]
+    self._gradient = matrix.reuse(self._gradient, getmetatable(x), x:nrow(), x:ncol())
+    self._scores = matrix.reuse(self._scores, getmetatable(x), x:nrow(), 2)
+    local score = self.compressed and native.ops.softmax_ce or score_distributions
+    score(self._gradient, self._scores, x, labels)
+    totals.add(self, self._scores)
+    if output and output[1] then output[1]:copy_from(self._scores:cols(0, 1)) end
+end
+
+function SoftmaxCELayer:back_propagate(bp_err, next_bp_err)
+    if next_bp_err[1] then next_bp_err[1]:mul_elem(self._gradient, bp_err and bp_err[1] or 1) end
+end
+
+return SoftmaxCELayer

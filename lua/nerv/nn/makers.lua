@@ -1,0 +1,88 @@
+-- A maker stands for a layer whose input width and device are not known yet.
+local AffineLayer = require("nerv.layers.affine")
+local SoftmaxCELayer = require("nerv.layers.softmax_ce")
+local activations = require("nerv.layers.activations")
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local params = require("nerv.params")
+
+---@class nerv.LayerMaker
+---@field kind string what the layer's id starts with, unless one is given
+---@field id string?
+---@field build fun(id: string, gconf: table, dim_in: integer[]): nerv.Layer
+local LayerMaker = class.internal("nerv.LayerMaker")
+
+---@class nerv.MakerOptions
+---@field id string? names the layer, and so its parameters
+
+local makers = {}
+
+local function maker(kind, options, build)
+    local id = checks.options("nn." .. kind, options, { id = checks.string }).id
+    return setmetatable({ kind = kind, id = id, build = build }, LayerMaker)
+end
+
+---x weight + bias. Both start uniform within 1 / sqrt(the input's width), as in PyTorch.
+---@param width integer
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.affine(width, options)
+    checks.value("nn.affine", "the width", width, checks.count)
+    return maker("affine", options, function(id, gconf, dim_in)
+        local bound = 1 / math.sqrt(dim_in[1])
+        local weight, bias = params.LinearTransParam(id .. ".weight", gconf), params.BiasParam(id .. ".bias", gconf)
+        weight.trans = gconf.cumat_type(dim_in[1], width):uniform(-bound, bound)
+        bias.trans = gconf.cumat_type(1, width):uniform(-bound, bound)
+        return AffineLayer(id, gconf, { dim_in = dim_in, dim_out = { width }, ltp = weight, bp = bias })
+    end)
+end
+
+local function same_width(kind, Class, options)
+    return maker(
+        kind,
+        options,
+        function(id, gconf, dim_in) return Class(id, gconf, { dim_in = dim_in, dim_out = dim_in }) end
+    )
+end
+
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.sigmoid(options) return same_width("sigmoid", activations.SigmoidLayer, options) end
+
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.relu(options) return same_width("relu", activations.ReluLayer, options) end
+
+---The loss for classification. Targets are a column of class numbers, or rows of probabilities.
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.softmax_ce(options)
+    return maker(
+        "softmax_ce",
+        options,
+        function(id, gconf, dim_in)
+            return SoftmaxCELayer(id, gconf, { dim_in = dim_in, dim_out = { 1 }, compressed = dim_in[2] == 1 })
+        end
+    )
+end
+
+local LAYER_CLASS = checks.rule("a layer class", function(Class) return class.derives(Class, "nerv.Layer") end)
+
+---A layer of any class. `dim_in` is filled in. So is `dim_out`, unless given: as `dim_in`, or as one column for a loss.
+---@param Class table
+---@param conf table? its `id` names the layer
+---@return nerv.LayerMaker
+function makers.layer(Class, conf)
+    checks.value("nn.layer", "the class", Class, LAYER_CLASS)
+    conf = checks.value("nn.layer", "conf", conf or {}, checks.table)
+    return maker("layer", { id = conf.id }, function(id, gconf, dim_in)
+        local full = { dim_out = #dim_in == 1 and dim_in or { 1 } }
+        for key, value in pairs(conf) do
+            full[key] = value
+        end
+        full.dim_in = dim_in
+        return Class(id, gconf, full)
+    end)
+end
+
+return makers

@@ -1,0 +1,88 @@
+-- Parameters. A layer hands each batch-summed gradient to `param:update`, which applies classic NERV's rule unless a
+-- trainer is collecting gradients.
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local errors = require("nerv.errors")
+local gradients = require("nerv.params.gradients")
+local native = require("nerv.native")
+local utilities = require("nerv.utilities")
+
+---@class nerv.Param
+---@field __typename string
+---@field id string
+---@field gconf table
+---@field info any
+---@field frozen boolean? stops the gradient, decay and momentum
+local Param = class.define("nerv.Param")
+
+---@param id string
+---@param gconf table?
+function Param:__init(id, gconf)
+    self.id = checks.value(self.__typename, "the id", id, checks.string)
+    self.gconf = gconf or {}
+end
+
+---@return any
+function Param:get_info() return self.info end
+
+---@param info any stored beside the parameter in a chunk file
+function Param:set_info(info) self.info = info end
+
+function Param:read() utilities.error_method_not_implemented() end
+function Param:write() utilities.error_method_not_implemented() end
+function Param:update() utilities.error_method_not_implemented() end
+
+---@class nerv.MatrixParam: nerv.Param
+---@field trans nerv.Matrix
+---@field correction nerv.Matrix the classic rule's momentum
+local MatrixParam = class.define("nerv.MatrixParam", "nerv.Param")
+
+-- The correction is made when first wanted, since a trainer and a forward pass never want it.
+function MatrixParam:__index__(key)
+    if key ~= "correction" or not self.trans then return nil end
+    self.correction = self.trans:create()
+    return self.correction
+end
+
+---Zeroes the correction.
+function MatrixParam:train_init()
+    local correction = rawget(self, "correction")
+    if correction and errors.describe(correction) == errors.describe(self.trans) then
+        correction:fill(0)
+    else
+        rawset(self, "correction", nil)
+    end
+end
+
+local function update(param, gradient, decays)
+    local trans = param.trans
+    if
+        not (native.core.is_matrix(gradient) and gradient:nrow() == trans:nrow() and gradient:ncol() == trans:ncol())
+    then
+        local wanted, given = errors.describe(trans), errors.describe(gradient)
+        errors.raise("update: the gradient of %s must be %s, not %s", param.id, wanted, given)
+    end
+    if param.frozen or gradients.collect(param, gradient) then return end
+
+    local gconf = param.gconf
+    local lrate = checks.value("update", "gconf.lrate", gconf.lrate, checks.finite)
+    local momentum = checks.value("update", "gconf.momentum", gconf.momentum or 0, checks.finite)
+    local wcost = decays and checks.value("update", "gconf.wcost", gconf.wcost or 0, checks.finite) or 0
+    local step = lrate * (1 - momentum) / checks.value("update", "gconf.batch_size", gconf.batch_size, checks.count)
+    native.ops.classic_step(trans, param.correction, gradient, momentum, step, 1 - lrate * wcost)
+end
+
+---@param gradient nerv.Matrix summed over the batch
+function MatrixParam:update(gradient) update(self, gradient, false) end
+
+---@class nerv.BiasParam: nerv.MatrixParam
+local BiasParam = class.define("nerv.BiasParam", "nerv.MatrixParam")
+
+---@class nerv.LinearTransParam: nerv.MatrixParam
+local LinearTransParam = class.define("nerv.LinearTransParam", "nerv.MatrixParam")
+
+---As for any matrix parameter, and then decays the weights.
+---@param gradient nerv.Matrix summed over the batch
+function LinearTransParam:update(gradient) update(self, gradient, true) end
+
+return { Param = Param, MatrixParam = MatrixParam, BiasParam = BiasParam, LinearTransParam = LinearTransParam }
