@@ -1,10 +1,111 @@
--- nerv.speech: features, as Kaldi computes them.
+-- nerv.speech: features, as Kaldi computes them. Each function takes one utterance, or a list of them as one batch.
+local errors = require("nerv.errors")
 local native = require("nerv.native")
+local nerv = require("nerv.namespace")
+
+---A path, or samples in [-1, 1) with a column for each channel.
+---@alias nerv.Audio string|nerv.Matrix
+
+---Takes Kaldi's options, spelled with `_`. `sample_frequency` is required with samples and checked with a path.
+---@alias nerv.Extractor
+---| fun(audio: nerv.Audio, options: table?): nerv.Matrix
+---| fun(audio: nerv.Audio[], options: table?): nerv.Matrix[]
 
 local speech = {}
 
+local function is_list(value) return type(value) == "table" and (value[1] ~= nil or next(value) == nil) end
+
+---@return any[]
+local function as_list(where, features)
+    if is_list(features) then return features end
+    if native.core.is_matrix(features) then return { features } end
+    return errors.raise("%s: expected a matrix or a list of them, not %s", where, errors.describe(features))
+end
+
+---Lets a function from list to list take a single matrix too.
+local function batched(where, transform)
+    return function(input, ...)
+        local results = transform(as_list(where, input), ...)
+        return is_list(input) and results or results[1]
+    end
+end
+
+local function read_audio(where, path)
+    local samples, info = nerv.load(path)
+    if not info.rate then errors.raise("%s: %s is not audio", where, path) end
+    return samples, info.rate
+end
+
+local function extractor(kind)
+    return function(audio, options)
+        local list = is_list(audio) and audio or { audio }
+        local samples, rates = {}, {}
+        for k = 1, is_list(audio) and #audio or 1 do
+            if type(list[k]) == "string" then
+                samples[k], rates[k] = read_audio(kind, list[k])
+            elseif native.core.is_matrix(list[k]) then
+                samples[k] = list[k]
+            else
+                errors.raise("%s: audio must be a path or a matrix, not %s", kind, errors.describe(list[k]))
+            end
+        end
+        local results = native.speech[kind](samples, options, rates, list)
+        return is_list(audio) and results or results[1]
+    end
+end
+
+---Log mel filter-bank energies: a Float row for each frame.
+---@type nerv.Extractor
+speech.fbank = extractor("fbank")
+
+---Mel cepstra: a Float row for each frame.
+---@type nerv.Extractor
+speech.mfcc = extractor("mfcc")
+
+---Log power spectra, with the log energy in column 0: a Float row for each frame.
+---@type nerv.Extractor
+speech.spectrogram = extractor("spectrogram")
+
+---@class nerv.DeltaOptions
+---@field delta_order integer? 2 by default
+---@field delta_window integer? the frames on each side that one derivative looks at; 2 by default
+---@field truncate integer? use only this many columns
+
+---Each row beside its derivatives in time.
+---@type fun(features: nerv.Matrix|nerv.Matrix[], options: nerv.DeltaOptions?): any
+speech.deltas = batched("deltas", native.speech.deltas)
+
+---@class nerv.CmvnOptions
+---@field stats nerv.Matrix? as `cmvn_stats` gives them; each utterance's own by default
+---@field norm_means boolean? true by default
+---@field norm_vars boolean? false by default
+---@field reverse boolean? undo the normalization
+---@field skip_dims integer[]? columns to leave as they are
+
+---Features less their mean, and with `norm_vars` divided by their deviation.
+---@type fun(features: nerv.Matrix|nerv.Matrix[], options: nerv.CmvnOptions?): any
+speech.cmvn = batched("cmvn", native.speech.cmvn)
+
+---Kaldi's statistics of all the frames given: 2 x (ncol + 1), Double. Those of two sets add up.
+---@param features nerv.Matrix|nerv.Matrix[]
+---@return nerv.Matrix
+function speech.cmvn_stats(features)
+    local stats = native.speech.cmvn_stats(as_list("cmvn_stats", features))
+    return stats
+end
+
 ---Each row beside `left` rows before it and `right` after, with the end rows repeated.
----@type fun(features: nerv.Matrix, left: integer, right: integer): nerv.Matrix
-speech.splice = native.speech.splice
+---@type fun(features: nerv.Matrix|nerv.Matrix[], left: integer, right: integer): any
+speech.splice = batched("splice", function(list, left, right)
+    local results = {}
+    for k = 1, #list do
+        results[k] = native.speech.splice(list[k], left, right)
+    end
+    return results
+end)
+
+---Samples at another rate.
+---@type fun(samples: nerv.Matrix|nerv.Matrix[], from: number, to: number): any
+speech.resample = batched("resample", native.speech.resample)
 
 return speech

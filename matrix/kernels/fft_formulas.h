@@ -1,0 +1,123 @@
+// Stockham's FFT, for any even size. There is no include guard: see features_formulas.h, which includes this.
+
+template <class V>
+struct alignas(2 * sizeof(V)) Complex {
+    V re, im;
+
+    NERV_FORMULA Complex operator+(Complex z) const { return {re + z.re, im + z.im}; }
+    NERV_FORMULA Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }
+
+    NERV_FORMULA Complex operator*(kernels::RealFft::Root root) const {
+        const V cos = constant<V>(root.re);
+        const V sin = constant<V>(root.im);
+        return {re * cos - im * sin, re * sin + im * cos};
+    }
+
+    NERV_FORMULA Complex plus_i_times(Complex z) const { return {re - z.im, im + z.re}; }
+    NERV_FORMULA Complex minus_i_times(Complex z) const { return {re + z.im, im - z.re}; }
+    NERV_FORMULA Complex conjugate() const { return {re, constant<V>(0) - im}; }
+};
+
+// Each pass joins `radix` transforms of `done` points into one. The passes of radix 4 and 2 come first, so in them
+// `done` is a power of two.
+template <class V>
+NERV_FORMULA void radix_4_pass(kernels::RealFft fft, int done, Complex<V>* to, const Complex<V>* from) {
+    const int part = fft.size / 8;
+    const int root_step = fft.size / (4 * done);
+    for (int j = teammate(); j < part; j += kTeamSize) {
+        const int k = j & (done - 1);
+        const Complex<V> a = from[j];
+        Complex<V> b = from[j + part];
+        Complex<V> c = from[j + 2 * part];
+        Complex<V> d = from[j + 3 * part];
+        if (done > 1) {
+            b = b * fft.roots[k * root_step];
+            c = c * fft.roots[2 * k * root_step];
+            d = d * fft.roots[3 * k * root_step];
+        }
+        Complex<V>* out = to + 4 * (j - k) + k;
+        out[0] = (a + c) + (b + d);
+        out[done] = (a - c).minus_i_times(b - d);
+        out[2 * done] = (a + c) - (b + d);
+        out[3 * done] = (a - c).plus_i_times(b - d);
+    }
+}
+
+template <class V>
+NERV_FORMULA void radix_2_pass(kernels::RealFft fft, int done, Complex<V>* to, const Complex<V>* from) {
+    const int part = fft.size / 4;
+    const int root_step = fft.size / (2 * done);
+    for (int j = teammate(); j < part; j += kTeamSize) {
+        const int k = j & (done - 1);
+        const Complex<V> a = from[j];
+        const Complex<V> b = from[j + part] * fft.roots[k * root_step];
+        to[2 * j - k] = a + b;
+        to[2 * j - k + done] = a - b;
+    }
+}
+
+template <class V>
+NERV_FORMULA void any_radix_pass(kernels::RealFft fft, int radix, int done, Complex<V>* to, const Complex<V>* from) {
+    const int points = fft.size / 2;
+    const int joined = radix * done;
+    for (int at = teammate(); at < points; at += kTeamSize) {
+        const int root_step = at % joined * (fft.size / joined);
+        Complex<V> sum{constant<V>(0), constant<V>(0)};
+        for (int j = at / joined * done + at % done, root = 0; j < points; j += points / radix) {
+            sum = sum + from[j] * fft.roots[root];
+            root += root + root_step < fft.size ? root_step : root_step - fft.size;
+        }
+        to[at] = sum;
+    }
+}
+
+/// A frame's values, and as much room again. Each step reads `now`, writes `next`, and flips.
+template <class V>
+struct WorkAreas {
+    V* now;
+    V* next;
+
+    NERV_FORMULA void flip() {
+        wait_for_team();
+        *this = {next, now};
+    }
+};
+
+/// Transforms the real points in pairs, as complex numbers. `fft_bins` makes their true spectrum of that.
+template <class V>
+NERV_FORMULA void transform_pairs(kernels::RealFft fft, WorkAreas<V>& work) {
+    for (int done = 1, left = fft.size / 2; left > 1; work.flip()) {
+        auto* to = reinterpret_cast<Complex<V>*>(work.next);
+        const auto* from = reinterpret_cast<const Complex<V>*>(work.now);
+        int radix = 3;
+        if (left % 4 == 0) {
+            radix = 4;
+            radix_4_pass(fft, done, to, from);
+        } else if (left % 2 == 0) {
+            radix = 2;
+            radix_2_pass(fft, done, to, from);
+        } else {
+            while (left % radix != 0) radix += 2;
+            any_radix_pass(fft, radix, done, to, from);
+        }
+        done *= radix;
+        left /= radix;
+    }
+}
+
+template <class V>
+struct MirroredBins {
+    Complex<V> low, high;
+};
+
+/// Bins k and size / 2 - k, for k up to size / 4.
+template <class V>
+NERV_FORMULA MirroredBins<V> fft_bins(kernels::RealFft fft, const V* transformed, int k) {
+    const auto* pairs = reinterpret_cast<const Complex<V>*>(transformed);
+    const Complex<V> a = pairs[k];
+    const Complex<V> b = pairs[k == 0 ? 0 : fft.size / 2 - k];
+    const V half = constant<V>(0.5);
+    const Complex<V> of_evens{half * (a.re + b.re), half * (a.im - b.im)};
+    const Complex<V> of_odds = Complex<V>{half * (a.im + b.im), half * (b.re - a.re)} * fft.roots[k];
+    return {of_evens + of_odds, (of_evens - of_odds).conjugate()};
+}

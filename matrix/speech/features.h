@@ -1,0 +1,19 @@
+#pragma once
+
+#include "speech/batch.h"
+#include "speech/options.h"
+
+namespace nerv::speech {
+
+struct Recording {
+    Matrix samples;  ///< in [-1, 1), with a column for each channel
+    /// These two are known for a file.
+    std::optional<double> rate;
+    std::string name;
+};
+
+/// A Float matrix for each recording, on their device, with a row for each frame. As in Kaldi, it is 0x0 if the
+/// recording is too short for a frame.
+Matrices features(const std::vector<Recording>& recordings, FeatureOptions options);
+
+}  // namespace nerv::speech
