@@ -10,6 +10,13 @@
 inline constexpr float kFullScale = 32768;
 inline constexpr double kLeastBeforeLog = 0x1p-23;
 
+// Where a place lies in a signal that is mirrored at both ends, again and again.
+NERV_FORMULA Index mirrored(Index at, Index length) {
+    if (at < 0) at = -1 - at;
+    if (at >= 2 * length) at %= 2 * length;
+    return at < length ? at : 2 * length - 1 - at;
+}
+
 /// Puts sample i of a frame at `to[i * kLanes]`.
 template <int kLanes>
 NERV_FORMULA void load_frame(const kernels::Features& kernel, const View& signal, Index frame, float* to) {
@@ -20,9 +27,7 @@ NERV_FORMULA void load_frame(const kernels::Features& kernel, const View& signal
         return;
     }
     for (int i = teammate(); i < kernel.frame_length; i += kTeamSize) {
-        Index at = start + i;
-        while (at < 0 || at >= signal.nrow) at = at < 0 ? -1 - at : 2 * signal.nrow - 1 - at;
-        to[i * kLanes] = *signal.row<float>(at);
+        to[i * kLanes] = *signal.row<float>(mirrored(start + i, signal.nrow));
     }
 }
 

@@ -100,7 +100,8 @@ std::vector<float> window(const FeatureOptions& options, int length) {
 
 std::vector<Band> mel_filters(const FeatureOptions& options, int fft_size) {
     const Index count = options.num_mel_bins;
-    if (count < 3 || count > kMostMelBins) fail("num_mel_bins must be from 3 to ", kMostMelBins, ", not ", count);
+    const Index most = std::min<Index>(kMostMelBins, fft_size);
+    if (count < 3 || count > most) fail("num_mel_bins must be from 3 to ", most, ", not ", count);
     const std::vector<float> corners = filter_corners(options);
     const float bin_width = options.sample_frequency / static_cast<float>(fft_size);
     std::vector<float> bins(fft_size / 2);
