@@ -1,11 +1,21 @@
 -- The command line of the launcher.
+local errors = require("nerv.errors")
+
 local cli = {}
+
+local COMMANDS = { info = true, convert = true, features = true }
+local LIBRARY_CALLS =
+    { load = "", open = "", read = "", each = "", get = "", save = "", writer = "", write = "", close = "" }
 
 local USAGE = [[
 usage: nerv SCRIPT [ARGS]    run a Lua script (- reads it from standard input)
        nerv -e CODE          run a line of Lua
        nerv                  start the prompt
+       nerv info FILE...     say what a file holds
+       nerv convert IN OUT   write a file's matrices in another format
+       nerv features ...     compute filter banks or MFCCs as Kaldi does
 
+Each command explains itself with --help.
 Set NERV_TRACEBACK=1 to see the calls that led to an error.
 ]]
 
@@ -29,6 +39,16 @@ local function run(arguments, chunk, problem)
     return succeeded and 0 or fail(message, 1)
 end
 
+---Runs the module `nerv.cli.NAME`, whose `run` takes the words after the name and returns an exit status.
+---@return integer status
+local function run_command(name, words)
+    local succeeded, result = xpcall(function() return require("nerv.cli." .. name).run(words) end, explain)
+    if succeeded then return result end
+    -- A message starts with the Lua function that failed, which means nothing to the user of a command.
+    local message = errors.without_place(result):gsub("^([%a_]+): ", LIBRARY_CALLS)
+    return fail(("nerv %s: %s"):format(name, message), 1)
+end
+
 ---Sets `arg` as Lua does: the script at 0, its arguments after it, and all else before.
 local function set_arg(words, script_at)
     _G.arg = {}
@@ -40,6 +60,7 @@ end
 ---@param words string[] the launcher's `arg`
 ---@return integer status
 function cli.main(words)
+    if COMMANDS[words[1]] then return run_command(words[1], { unpack(words, 2) }) end
     local script_at, snippets = 1, {}
     while words[script_at] == "-e" do
         snippets[#snippets + 1] = words[script_at + 1]

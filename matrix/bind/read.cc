@@ -1,0 +1,148 @@
+// nerv.load, nerv.open and the tables that it gives.
+#include "bind/options.h"
+#include "bind/registry.h"
+#include "io/files.h"
+#include "io/message.h"
+
+namespace nerv::bind {
+namespace {
+
+/// One `for` loop over a table.
+struct Pass {
+    std::shared_ptr<io::OpenTable> file;
+    io::Cursor next;
+};
+
+io::ReadOptions read_options(const Call& call) {
+    call.require_at_most(2);
+    const Options options(call, 2, {"format", "allow_commands", "decimal", "skip"});
+    return {options.string("format"), options.flag("allow_commands").value_or(false), options.string("decimal"),
+            options.integer("skip")};
+}
+
+template <class T>
+int push_list(const Call& call, const std::vector<T>& values) {
+    lua_createtable(call.L, static_cast<int>(values.size()), 0);
+    int position = 0;
+    for (const T& value : values) {
+        call.push(value);
+        lua_rawseti(call.L, -2, ++position);
+    }
+    return 1;
+}
+
+int push_entry(const Call& call, const io::Entry& entry) {
+    const io::Info& info = entry.info;
+    const auto set_if_known = [&](const char* key, const auto& value) {
+        if (value) call.set_field(key, *value);
+    };
+    call.push(entry.matrix);
+    lua_createtable(call.L, 0, 4);
+    call.set_field("format", info.format);
+    push_list(call, entry.shape());
+    lua_setfield(call.L, -2, "shape");
+    set_if_known("stored", info.stored);
+    set_if_known("rate", info.rate);
+    set_if_known("kind", info.kind);
+    set_if_known("period", info.period);
+    set_if_known("name", info.name);
+    set_if_known("speaker", info.speaker);
+    set_if_known("text", info.text);
+    if (!info.columns.empty()) {
+        push_list(call, info.columns);
+        lua_setfield(call.L, -2, "columns");
+    }
+    return 2;
+}
+
+int push_table(const Call& call, io::OpenTable file) {
+    return call.push_object("file_table", std::make_shared<io::OpenTable>(std::move(file)));
+}
+
+int load(Call& call) {
+    const std::string path = call.string(1, "the path");
+    return push_entry(call, io::load(path, read_options(call)));
+}
+
+int open(Call& call) {
+    const std::string path = call.string(1, "the path");
+    return push_table(call, io::open(path, read_options(call)));
+}
+
+std::shared_ptr<io::OpenTable> receiver(const Call& call) {
+    return call.object<io::OpenTable>(1, "the receiver (call methods with a colon)", "a table from nerv.open");
+}
+
+template <class Body>
+auto with_table(const io::OpenTable& file, Body body) {
+    // A copy, since a finalizer that runs during the read might close the table.
+    const std::shared_ptr<io::Table> table = file.table;
+    if (!table) fail(file.name, " has been closed");
+    return io::within(file.name, [&] { return body(*table); });
+}
+
+int get(Call& call) {
+    const auto file = receiver(call);
+    const std::string_view key = call.bytes(2, "the key");
+    return push_entry(call, with_table(*file, [&](io::Table& table) { return table.get(key); }));
+}
+
+int has(Call& call) {
+    const auto file = receiver(call);
+    const std::string_view key = call.bytes(2, "the key");
+    return call.push(with_table(*file, [&](io::Table& table) { return table.has(key); }));
+}
+
+int keys(Call& call) { return push_list(call, with_table(*receiver(call), std::mem_fn(&io::Table::keys))); }
+
+int metadata(Call& call) {
+    const io::Metadata all = with_table(*receiver(call), std::mem_fn(&io::Table::metadata));
+    lua_newtable(call.L);
+    for (const auto& [name, value] : all) {
+        call.push(name);
+        call.push(value);
+        lua_rawset(call.L, -3);
+    }
+    return 1;
+}
+
+int close(Call& call) {
+    receiver(call)->table.reset();
+    return 0;
+}
+
+int describe(Call& call) {
+    const auto file = receiver(call);
+    return call.push(text(file->name, " (", file->format, ")"));
+}
+
+int start_pass(Call& call) {
+    const auto file = receiver(call);
+    return call.push_object("pass",
+                            std::make_shared<Pass>(Pass{file, with_table(*file, std::mem_fn(&io::Table::each))}));
+}
+
+int continue_pass(Call& call) {
+    const auto pass = call.object<Pass>(1, "the state", "that of the loop");
+    const std::optional<io::Item> item = with_table(*pass->file, [&](io::Table&) { return pass->next(); });
+    if (!item) {
+        lua_pushnil(call.L);
+        return 1;
+    }
+    call.push(item->key);
+    return 1 + push_entry(call, item->entry);
+}
+
+const Bindings kRegistered([] {
+    define("files", {{"load", load}, {"open", open}, {"each", start_pass}});
+    define("pass", {{"each", continue_pass}});
+    define("file_table", {{"get", get},
+                          {"has", has},
+                          {"keys", keys},
+                          {"metadata", metadata},
+                          {"close", close},
+                          {"__tostring", describe}});
+});
+
+}  // namespace
+}  // namespace nerv::bind

@@ -1,0 +1,83 @@
+// nerv.save and nerv.writer.
+#include <algorithm>
+
+#include "bind/options.h"
+#include "bind/registry.h"
+#include "io/files.h"
+#include "io/message.h"
+
+namespace nerv::bind {
+namespace {
+
+/// Calls `body(key)` with each value of the table on top of the stack pushed in turn.
+template <class Body>
+void for_each_named(const Call& call, std::string_view name, std::string_view wanted, Body body) {
+    if (!call.is(-1, LUA_TTABLE)) call.reject(-1, name, wanted);
+    for (lua_pushnil(call.L); lua_next(call.L, -2) != 0; lua_pop(call.L, 1)) {
+        body(call.string(-2, text("each key of ", name)));
+    }
+}
+
+io::WriteOptions write_options(const Call& call, const Options& options) {
+    io::WriteOptions result{options.string("format")};
+    if (options.push("metadata")) {
+        io::Metadata& metadata = result.metadata.emplace();
+        for_each_named(call, "metadata", "a table of strings",
+                       [&](const std::string& key) { metadata[key] = call.bytes(-1, "metadata " + io::quote(key)); });
+        lua_pop(call.L, 1);
+    }
+    return result;
+}
+
+template <class T>
+std::optional<std::vector<T>> list_option(const Call& call, const Options& options, const char* key,
+                                          T (Call::*as)(int, std::string_view) const) {
+    if (!options.push(key)) return std::nullopt;
+    if (!call.is(-1, LUA_TTABLE)) call.reject(-1, key, "a list");
+    std::vector<T> values;
+    const auto length = static_cast<int>(lua_objlen(call.L, -1));
+    for (int k = 1; k <= length; ++k) {
+        lua_rawgeti(call.L, -1, k);
+        values.push_back((call.*as)(-1, text("entry ", k, " of ", key)));
+        lua_pop(call.L, 1);
+    }
+    lua_pop(call.L, 1);
+    return values;
+}
+
+int save_matrix(const Call& call, const std::string& path) {
+    const Options options(call, 3, {"format", "shape", "rate", "stored", "kind", "period", "columns"});
+    const io::Info info{
+        .shape = list_option(call, options, "shape", &Call::integer),
+        .stored = options.string("stored"),
+        .rate = options.integer("rate"),
+        .kind = options.string("kind"),
+        .period = options.integer("period"),
+        .columns = list_option(call, options, "columns", &Call::string).value_or(std::vector<std::string>{}),
+    };
+    io::save(path, io::Entry{call.matrix(2, "the value"), info}, write_options(call, options));
+    return 0;
+}
+
+int save_table(const Call& call, const std::string& path) {
+    if (call.is_absent(2)) call.reject(2, "the value", "a matrix, or a table of matrices by name");
+    std::vector<io::Item> items;
+    lua_pushvalue(call.L, 2);
+    for_each_named(call, "the value", "a matrix, or a table of matrices by name", [&](const std::string& key) {
+        items.push_back({key, {call.matrix(-1, "the value of " + io::quote(key))}});
+    });
+    std::ranges::sort(items, {}, &io::Item::key);
+    io::save(path, items, write_options(call, Options(call, 3, {"format", "metadata"})));
+    return 0;
+}
+
+int save(Call& call) {
+    const std::string path = call.string(1, "the path");
+    call.require_at_most(3);
+    return call.find_matrix(2) != nullptr ? save_matrix(call, path) : save_table(call, path);
+}
+
+const Bindings kRegistered([] { define("files", {{"save", save}}); });
+
+}  // namespace
+}  // namespace nerv::bind

@@ -1,0 +1,24 @@
+// Audio, through libsndfile. Samples are Float, a row for each instant and a column for each channel, in [-1, 1).
+#pragma once
+
+#include "io/entry.h"
+#include "io/sink.h"
+
+namespace nerv::io {
+
+struct Audio {
+    Matrix samples;
+    Index rate;
+};
+
+/// Reads an audio file, or standard input for "-". Errors name the file.
+Audio load_audio(const std::string& path);
+
+/// The samples in the bytes of a whole file.
+Entry decode_audio(std::string bytes);
+
+/// These need `info.rate`. `info.stored` may be "pcm16" (the default), "pcm24", and in WAV also "pcm32" or "float".
+void write_wav(Sink& sink, const Entry& entry);
+void write_flac(Sink& sink, const Entry& entry);
+
+}  // namespace nerv::io

@@ -1,0 +1,51 @@
+// Files of any format, by path or by Kaldi specifier. Errors name the file.
+#pragma once
+
+#include <unordered_set>
+#include <variant>
+
+#include "io/table.h"
+
+namespace nerv::io {
+
+/// A table, and what to call it in messages.
+struct OpenTable {
+    std::string name;
+    std::string_view format;
+    std::shared_ptr<Table> table;
+};
+
+/// Whatever the file holds. The format is found from the content.
+std::variant<Entry, OpenTable> read(const std::string& path, const ReadOptions& options = {});
+
+/// These refuse a file that holds the other kind of thing.
+Entry load(const std::string& path, const ReadOptions& options = {});
+OpenTable open(const std::string& path, const ReadOptions& options = {});
+
+/// The format is that of the extension.
+void save(const std::string& path, const Entry& entry, const WriteOptions& options = {});
+void save(const std::string& path, const std::vector<Item>& items, const WriteOptions& options = {});
+
+/// Writes a table entry by entry. If it is destroyed before `close`, or the writing fails, old files stay as they were.
+class Writer {
+public:
+    explicit Writer(std::string path, const WriteOptions& options = {});
+
+    /// An entry that is refused changes nothing. The caller may reuse the matrix at once.
+    void write(Item item);
+    void close();
+
+private:
+    friend void save(const std::string& path, const std::vector<Item>& items, const WriteOptions& options);
+
+    TableWriter& active() const;
+    void check(const Item& item) const;
+    void append(const Item& item);
+
+    std::string path_;
+    std::unique_ptr<TableWriter> writer_;
+    std::unordered_set<std::string> keys_;
+    bool closed_ = false;
+};
+
+}  // namespace nerv::io

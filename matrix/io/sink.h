@@ -1,0 +1,39 @@
+// Bytes going out.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/types.h"
+
+namespace nerv::io {
+
+/// A buffered destination. What is written counts only after `commit`; a sink destroyed sooner takes back what it can.
+class Sink {
+public:
+    Sink() = default;
+    Sink(const Sink&) = delete;
+    Sink& operator=(const Sink&) = delete;
+    virtual ~Sink() = default;
+
+    void write(std::string_view bytes);
+    Index position() const { return position_; }
+
+    /// Passes on what is buffered, for a reader that waits at the end of a pipe.
+    void flush();
+    void commit();
+
+protected:
+    virtual void put(std::string_view bytes) = 0;
+    virtual void finish() {}
+
+private:
+    std::string buffer_;
+    Index position_ = 0;
+};
+
+class StandardOutput final : public Sink {
+    void put(std::string_view bytes) override;
+};
+
+}  // namespace nerv::io

@@ -1,0 +1,87 @@
+// Matrices by key.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "io/entry.h"
+
+namespace nerv::io {
+
+struct Item {
+    std::string key;
+    Entry entry;
+};
+
+/// Gives the next item each time, and then nothing. It must not outlive its table.
+using Cursor = std::function<std::optional<Item>()>;
+
+/// A table that is read lazily. Errors name the key, but not the table's file.
+class Table {
+public:
+    Table() = default;
+    Table(const Table&) = delete;
+    Table& operator=(const Table&) = delete;
+    virtual ~Table() = default;
+
+    /// In the file's order.
+    virtual std::vector<std::string> keys() = 0;
+    virtual bool has(std::string_view key) = 0;
+    virtual Entry get(std::string_view key) = 0;
+    virtual Cursor each() = 0;
+    virtual Metadata metadata() const { return {}; }
+};
+
+/// Finds the position of a key among those added. The keys' owner keeps them alive.
+class KeyIndex {
+public:
+    Index size() const { return size_; }
+    void reserve(Index count) { positions_.reserve(count); }
+    void add(std::string_view key);
+    bool has(std::string_view key) const { return positions_.contains(key); }
+
+    /// A key that is missing, or there twice, is an error.
+    Index position_of(std::string_view key) const;
+
+private:
+    std::unordered_map<std::string_view, Index> positions_;
+    Index size_ = 0;
+};
+
+/// A table that knows all its keys once it is open.
+class ListedTable : public Table {
+public:
+    std::vector<std::string> keys() final;
+    bool has(std::string_view key) final { return index().has(key); }
+    Entry get(std::string_view key) final { return read_naming_key(index().position_of(key)); }
+    Cursor each() final;
+
+protected:
+    virtual Index size() const = 0;
+    virtual std::string_view key_at(Index position) const = 0;
+    virtual Entry read_at(Index position) = 0;
+
+private:
+    const KeyIndex& index();
+    Entry read_naming_key(Index position);
+
+    KeyIndex index_;
+};
+
+/// Writes a table, entry by entry. Nothing counts until `close`.
+class TableWriter {
+public:
+    TableWriter() = default;
+    TableWriter(const TableWriter&) = delete;
+    TableWriter& operator=(const TableWriter&) = delete;
+    virtual ~TableWriter() = default;
+
+    /// Whether `write` holds on to the matrix until `close`.
+    virtual bool keeps_matrices() const = 0;
+    /// Raises what `write` would raise for this entry, before anything is written.
+    virtual void check(const Item& item) const = 0;
+    virtual void write(const Item& item) = 0;
+    virtual void close() = 0;
+};
+
+}  // namespace nerv::io
