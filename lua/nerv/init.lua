@@ -30,6 +30,9 @@ end
 
 require("nerv.params")
 require("nerv.layers")
+nerv.nn = require("nerv.nn")
+nerv.optim = require("nerv.optim")
+require("nerv.train.trainer")
 
 ---Joins matrices of one class and width, each below the last.
 ---@type fun(parts: nerv.Matrix[]): nerv.Matrix
