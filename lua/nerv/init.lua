@@ -30,6 +30,7 @@ end
 
 require("nerv.params")
 require("nerv.layers")
+require("nerv.classic")
 nerv.nn = require("nerv.nn")
 nerv.optim = require("nerv.optim")
 require("nerv.train.trainer")

@@ -1,4 +1,4 @@
--- Layers that apply a function to each element, and whose slope follows from their output.
+-- Layers that apply a function to each element or row, and whose slope follows from their output.
 local Layer = require("nerv.layers.layer")
 local class = require("nerv.class")
 local native = require("nerv.native")
@@ -12,8 +12,7 @@ local function activation(name, forward, backward)
 
     function Activation:__init(id, gconf, conf)
         Layer.__init(self, id, gconf, conf)
-        self:check_dim_len(1, 1)
-        support.require_equal_widths(self, self.dim_in[1], self.dim_out[1])
+        support.require_one_width(self)
     end
 
     function Activation:propagate(input, output) forward(output[1], input[1]) end
@@ -25,7 +24,13 @@ local function activation(name, forward, backward)
     return Activation
 end
 
+local function softmax_grad(input_error, output_error, y)
+    local expected = output_error:mul_elem(y):rowsum()
+    input_error:add(output_error, expected, 1, -1):mul_elem(input_error, y)
+end
+
 return {
+    SoftmaxLayer = activation("nerv.SoftmaxLayer", native.matrix.softmax, softmax_grad),
     SigmoidLayer = activation("nerv.SigmoidLayer", native.matrix.sigmoid, native.matrix.sigmoid_grad),
     ReluLayer = activation("nerv.ReluLayer", native.matrix.relu, native.ops.relu_grad),
 }

@@ -1,8 +1,6 @@
 local Layer = require("nerv.layers.layer")
 local ParamRepo = require("nerv.params.repo")
 local class = require("nerv.class")
-local gradients = require("nerv.params.gradients")
-local params = require("nerv.params")
 local support = require("nerv.layers.support")
 
 ---x ltp + bp
@@ -32,12 +30,7 @@ function AffineLayer:back_propagate(bp_err, next_bp_err)
 end
 
 function AffineLayer:update(bp_err, input)
-    local ltp, bp = self.ltp, self.bp
-    if not ltp.frozen then
-        local update = self.direct_update and params.MatrixParam.update or ltp.update
-        update(ltp, gradients.buffer(ltp):mul(input[1], bp_err[1], "T", "N"))
-    end
-    if not bp.frozen then bp:update(gradients.buffer(bp):colsum(bp_err[1])) end
+    support.update_affine(self.ltp, self.bp, input[1], bp_err[1], self.direct_update)
 end
 
 function AffineLayer:get_params() return ParamRepo({ self.ltp, self.bp }) end

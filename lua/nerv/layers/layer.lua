@@ -14,6 +14,7 @@ local utilities = require("nerv.utilities")
 ---@field dim_in integer[]
 ---@field dim_out integer[]
 ---@field _conf table what the layer was made with, so that a saved model can make it again
+---@field _untrained boolean? its parameters get no gradient, by design
 local Layer = class.define("nerv.Layer")
 
 -- Subclasses never call Layer.__init, so it is the constructor that remembers `conf`.

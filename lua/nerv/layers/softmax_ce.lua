@@ -20,7 +20,7 @@ totals.expose(SoftmaxCELayer, { total_ce = { column = 0, sign = -1 }, total_corr
 
 function SoftmaxCELayer:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)
-    self:check_dim_len(2, -1)
+    support.require_loss_ports(self)
     self.compressed = conf.compressed or false
     if not self.compressed then support.require_equal_widths(self, self.dim_in[1], self.dim_in[2]) end
     totals.reset(self)
@@ -31,7 +31,7 @@ function SoftmaxCELayer:init() totals.reset(self) end
 local function score_distributions(gradient, scores, x, labels)
     gradient:log_softmax(x)
     -- A class that the label rules out costs nothing, even at a score of minus infinity.
-    local terms = labels:where(gradient, 0)
+    local terms = support.target_for(x, labels):where(gradient, 0)
     scores:cols(0, 1):rowsum(terms:mul_elem(terms, labels))
     gradient:add(gradient:exp(gradient), labels, 1, -1)
 end

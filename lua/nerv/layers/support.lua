@@ -2,8 +2,12 @@
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
+local gradients = require("nerv.params.gradients")
+local params = require("nerv.params")
 
 local support = {}
+
+support.PORTS = checks.rule("a list of matrices, one for each port", checks.table.accepts)
 
 ---Raises an error unless two of a layer's widths agree.
 ---@param layer nerv.Layer
@@ -13,6 +17,35 @@ function support.require_equal_widths(layer, first, second)
     if first ~= second then
         errors.raise("layer %s: its ports must be equally wide, not %d and %d", layer.id, first, second)
     end
+end
+
+---Raises an error unless a layer has one input and one output, equally wide.
+---@param layer nerv.Layer
+---@return integer width
+function support.require_one_width(layer)
+    layer:check_dim_len(1, 1)
+    support.require_equal_widths(layer, layer.dim_in[1], layer.dim_out[1])
+    return layer.dim_in[1]
+end
+
+---Raises an error unless a layer has two inputs, and either no output or a single column.
+---@param layer nerv.Layer
+function support.require_loss_ports(layer)
+    layer:check_dim_len(2, -1)
+    if #layer.dim_out > 1 or (layer.dim_out[1] or 1) ~= 1 then
+        errors.raise("layer %s: dim_out must be {1} or {}, not {%s}", layer.id, table.concat(layer.dim_out, ", "))
+    end
+end
+
+---Returns a loss's target, which must have the prediction's shape: a row or a column would be broadcast unnoticed.
+---@param prediction nerv.Matrix
+---@param target nerv.Matrix
+---@return nerv.Matrix
+function support.target_for(prediction, target)
+    if checks.matrix.accepts(target) and target:nrow() == prediction:nrow() and target:ncol() == prediction:ncol() then
+        return target
+    end
+    return errors.raise("the target must be %s, not %s", errors.describe(prediction), errors.describe(target))
 end
 
 ---Returns `conf[name]`, which must be a matrix parameter of this shape.
@@ -30,6 +63,20 @@ function support.require_param(layer, conf, name, nrow, ncol)
         errors.raise("%s: %s must be %dx%d, but %s is %s", where, name, nrow, ncol, param.id, errors.describe(trans))
     end
     return param
+end
+
+---Hands the weights and the bias of `x weights + bias` their gradients.
+---@param weights nerv.MatrixParam
+---@param bias nerv.MatrixParam
+---@param x nerv.Matrix
+---@param output_error nerv.Matrix
+---@param without_decay boolean?
+function support.update_affine(weights, bias, x, output_error, without_decay)
+    if not weights.frozen then
+        local update = without_decay and params.MatrixParam.update or weights.update
+        update(weights, gradients.buffer(weights):mul(x, output_error, "T", "N"))
+    end
+    if not bias.frozen then bias:update(gradients.buffer(bias):colsum(output_error)) end
 end
 
 local function name_layer(layer, message)

@@ -1,6 +1,7 @@
 -- Layers as plain data and back. A layer is its class, id and `conf`; each parameter and matrix becomes a named tensor.
 --
 -- Within a `conf`, a value that JSON lacks is an object with one key that starts with "$".
+local LayerRepo = require("nerv.layers.repo")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
@@ -10,7 +11,7 @@ local placement = require("nerv.nn.placement")
 
 local blueprint = {}
 
-local MAX_DEPTH = 32
+local MAX_DEPTH = 100
 
 ---Gathers layers, parameters and tensors as it meets them.
 ---@class nerv.BlueprintWriter
@@ -76,6 +77,7 @@ function Writer:value(value, where, depth)
     if kind == "nil" or kind == "number" or kind == "string" or kind == "boolean" then return value end
     if class.is_type(value, "nerv.Param") then return { ["$param"] = self:param(value, where, depth) } end
     if class.is_type(value, "nerv.Layer") then return { ["$layer"] = self:layer(value, depth) } end
+    if class.is_type(value, "nerv.LayerRepo") then return { ["$layers"] = self:table(value.layers, where, depth) } end
     if native.core.is_matrix(value) then
         self.matrices = self.matrices + 1
         local name = "$" .. self.matrices
@@ -149,9 +151,14 @@ function Reader:value(data)
     if data["$param"] then return self:param(data["$param"]) end
     if data["$layer"] then return self:layer(data["$layer"]) end
     if data["$matrix"] then return self:tensor(data["$matrix"]) end
-    local value = {}
-    for key, entry in pairs(data["$table"] or data) do
-        value[key] = self:value(entry)
+    if data["$layers"] then
+        local repo = LayerRepo()
+        repo.layers = self:value(data["$layers"])
+        return repo
+    end
+    local value, entries = {}, data["$table"] or data
+    for _, key in ipairs(checks.sorted_keys(entries)) do
+        value[key] = self:value(entries[key])
     end
     return value
 end

@@ -1,5 +1,6 @@
 -- A maker stands for a layer whose input width and device are not known yet.
 local AffineLayer = require("nerv.layers.affine")
+local MSELayer = require("nerv.layers.mse")
 local SoftmaxCELayer = require("nerv.layers.softmax_ce")
 local activations = require("nerv.layers.activations")
 local checks = require("nerv.checks")
@@ -52,6 +53,22 @@ function makers.sigmoid(options) return same_width("sigmoid", activations.Sigmoi
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
 function makers.relu(options) return same_width("relu", activations.ReluLayer, options) end
+
+---Each row as probabilities. Leave it out before `nn.softmax_ce`, which takes scores.
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.softmax(options) return same_width("softmax", activations.SoftmaxLayer, options) end
+
+---The loss for regression: each row's mean squared difference from its target.
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.mse(options)
+    return maker(
+        "mse",
+        options,
+        function(id, gconf, dim_in) return MSELayer(id, gconf, { dim_in = dim_in, dim_out = { 1 } }) end
+    )
+end
 
 ---The loss for classification. Targets are a column of class numbers, or rows of probabilities.
 ---@param options nerv.MakerOptions?

@@ -4,8 +4,23 @@ local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local gradients = require("nerv.params.gradients")
+local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 local utilities = require("nerv.utilities")
+
+local MATRIX_CLASS = checks.rule(
+    "a matrix class such as nerv.CuMatrixFloat",
+    function(Class) return type(Class) == "table" and matrix.type_of(Class) end
+)
+
+---`gconf.cumat_type`: the class of parameters, of batches and of what flows between layers.
+---@param where string
+---@param gconf table
+---@return nerv.MatrixClass
+local function matrix_class(where, gconf)
+    local Class = gconf.cumat_type
+    return checks.value(where, "gconf.cumat_type", Class, MATRIX_CLASS)
+end
 
 ---@class nerv.Param
 ---@field __typename string
@@ -85,4 +100,10 @@ local LinearTransParam = class.define("nerv.LinearTransParam", "nerv.MatrixParam
 ---@param gradient nerv.Matrix summed over the batch
 function LinearTransParam:update(gradient) update(self, gradient, true) end
 
-return { Param = Param, MatrixParam = MatrixParam, BiasParam = BiasParam, LinearTransParam = LinearTransParam }
+return {
+    Param = Param,
+    MatrixParam = MatrixParam,
+    BiasParam = BiasParam,
+    LinearTransParam = LinearTransParam,
+    matrix_class = matrix_class,
+}

@@ -1,0 +1,21 @@
+-- The protocols of classic NERV's data path: readers give utterances, and buffers deal them out as batches.
+local class = require("nerv.class")
+local utilities = require("nerv.utilities")
+
+---@class nerv.DataReader
+---@field __typename string
+local DataReader = class.define("nerv.DataReader")
+
+---The next utterance as matrices by name, equal in rows, or nil after the last.
+---@return table<string, nerv.Matrix>?
+function DataReader:get_data() utilities.error_method_not_implemented() end
+
+---@class nerv.DataBuffer
+---@field __typename string
+local DataBuffer = class.define("nerv.DataBuffer")
+
+---The next batch as matrices by name, or nil after the last.
+---@return table<string, nerv.Matrix>?
+function DataBuffer:get_data() utilities.error_method_not_implemented() end
+
+return { DataReader = DataReader, DataBuffer = DataBuffer }

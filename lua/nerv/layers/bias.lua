@@ -1,0 +1,23 @@
+local Layer = require("nerv.layers.layer")
+local class = require("nerv.class")
+local support = require("nerv.layers.support")
+
+---x + bias. The bias is not trained.
+---@class nerv.BiasLayer: nerv.Layer
+---@field bias nerv.MatrixParam
+local BiasLayer = class.define("nerv.BiasLayer", "nerv.Layer")
+
+BiasLayer._untrained = true
+
+function BiasLayer:__init(id, gconf, conf)
+    Layer.__init(self, id, gconf, conf)
+    self.bias = support.require_param(self, conf, "bias", 1, support.require_one_width(self))
+end
+
+function BiasLayer:propagate(input, output) output[1]:add(input[1], self.bias.trans) end
+
+function BiasLayer:back_propagate(bp_err, next_bp_err)
+    if next_bp_err[1] then next_bp_err[1]:copy_from(bp_err[1]) end
+end
+
+return BiasLayer

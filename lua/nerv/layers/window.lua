@@ -1,0 +1,23 @@
+local Layer = require("nerv.layers.layer")
+local class = require("nerv.class")
+local support = require("nerv.layers.support")
+
+---Each column of x times its element of `window`, which is not trained.
+---@class nerv.WindowLayer: nerv.Layer
+---@field window nerv.MatrixParam
+local WindowLayer = class.define("nerv.WindowLayer", "nerv.Layer")
+
+WindowLayer._untrained = true
+
+function WindowLayer:__init(id, gconf, conf)
+    Layer.__init(self, id, gconf, conf)
+    self.window = support.require_param(self, conf, "window", 1, support.require_one_width(self))
+end
+
+function WindowLayer:propagate(input, output) output[1]:mul_elem(input[1], self.window.trans) end
+
+function WindowLayer:back_propagate(bp_err, next_bp_err)
+    if next_bp_err[1] then next_bp_err[1]:mul_elem(bp_err[1], self.window.trans) end
+end
+
+return WindowLayer
