@@ -5,6 +5,7 @@
 #include <new>
 
 #include "bind/collector.h"
+#include "bind/profile.h"
 #include "bind/userdata.h"
 
 namespace nerv::bind {
@@ -45,7 +46,7 @@ int dispatch(lua_State* L) {
     try {
         const CollectorScope scope(L);
         Call call(L);
-        return binding.function(call);
+        return profiling_threads == 0 ? binding.function(call) : run_profiled(binding, call);
     } catch (const std::exception& error) {
         const bool exhausted = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
         lua_settop(L, 0);

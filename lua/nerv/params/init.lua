@@ -43,9 +43,14 @@ function Param:get_info() return self.info end
 ---@param info any stored beside the parameter in a chunk file
 function Param:set_info(info) self.info = info end
 
-function Param:read() utilities.error_method_not_implemented() end
-function Param:write() utilities.error_method_not_implemented() end
-function Param:update() utilities.error_method_not_implemented() end
+---@param _handle userdata for `Class.load`
+function Param:read(_handle) utilities.error_method_not_implemented() end
+
+---@param _handle userdata for `m:save`
+function Param:write(_handle) utilities.error_method_not_implemented() end
+
+---@param _gradient nerv.Matrix summed over the batch
+function Param:update(_gradient) utilities.error_method_not_implemented() end
 
 ---@class nerv.MatrixParam: nerv.Param
 ---@field trans nerv.Matrix
@@ -57,6 +62,18 @@ function MatrixParam:__index__(key)
     if key ~= "correction" or not self.trans then return nil end
     self.correction = self.trans:create()
     return self.correction
+end
+
+---Without a `gconf.cumat_type`, the matrix is Float on the host.
+---@param handle userdata
+function MatrixParam:read(handle)
+    local Class = self.gconf.cumat_type and matrix_class("read", self.gconf) or matrix.class("host", "Float")
+    self.trans = native.chunk_reader.load(Class, handle)
+end
+
+---@param handle userdata
+function MatrixParam:write(handle)
+    native.matrix.save(checks.value("write", self.id .. ".trans", self.trans, checks.matrix), handle)
 end
 
 ---Zeroes the correction.

@@ -1,4 +1,5 @@
 -- A set of parameters, by id.
+local ChunkFile = require("nerv.classic.chunk_file")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
@@ -10,11 +11,17 @@ local errors = require("nerv.errors")
 local ParamRepo = class.define("nerv.ParamRepo")
 
 local PARAM = checks.rule("a parameter", function(p) return type(p) == "table" and type(p.id) == "string" end)
+local LIST = checks.rule("a list", function(list) return type(list) == "table" and (list[1] or not next(list)) end)
+local REPO = class.rule("nerv.ParamRepo")
+local WANTED = checks.rule(
+    "nil or a table keyed by id, such as {w1 = true}",
+    function(wanted) return wanted == nil or type(wanted) == "table" and wanted[1] == nil end
+)
 
 ---@param list nerv.Param[]?
 function ParamRepo:__init(list)
     self.params, self._order = {}, {}
-    for _, param in ipairs(checks.value("ParamRepo", "the argument", list or {}, checks.table)) do
+    for _, param in ipairs(checks.value("ParamRepo", "the argument", list or {}, LIST)) do
         self:add(checks.value("ParamRepo", "each entry", param, PARAM).id, param)
     end
 end
@@ -54,12 +61,50 @@ function ParamRepo:ids()
     return ids
 end
 
+---Adds the parameters in some chunk files. If any cannot be read, none is added.
+---@param paths string[]|string
+---@param wanted table<string, any>? all of them by default
+---@param gconf table?
+function ParamRepo:import(paths, wanted, gconf)
+    checks.receiver("import", self, REPO)
+    checks.value("import", "the ids wanted", wanted, WANTED)
+    local found, origins = {}, {}
+    for _, path in ipairs(type(paths) == "table" and paths or { paths or false }) do
+        ChunkFile._with(checks.value("import", "a path", path, checks.string), "r", function(file)
+            for _, id in ipairs(file._ids) do
+                if not wanted or wanted[id] then
+                    local origin = origins[id] or self.params[id] and "this repo"
+                    if origin then errors.raise("import: %s: the id %s is already in %s", path, id, origin) end
+                    origins[id] = path
+                    table.insert(found, { id, file:read_chunk(id, gconf) })
+                end
+            end
+        end)
+    end
+    for _, entry in ipairs(found) do
+        self:add(entry[1], entry[2])
+    end
+end
+
+---Writes a chunk file. An earlier file is replaced only once the new one is whole.
+---@param path string
+---@param ids string[]? all of them by default
+function ParamRepo:export(path, ids)
+    checks.receiver("export", self, REPO)
+    ids = checks.value("export", "the ids", ids or self:ids(), LIST)
+    ChunkFile._with(checks.value("export", "the path", path, checks.string), "w", function(file)
+        for _, id in ipairs(ids) do
+            file:write_chunk(self.params[id] or errors.raise("export: there is no parameter %s", errors.describe(id)))
+        end
+    end)
+end
+
 ---@param repos nerv.ParamRepo[]
 ---@return nerv.ParamRepo
 function ParamRepo.merge(repos)
     local merged = ParamRepo()
-    for _, repo in ipairs(checks.value("merge", "the argument", repos, checks.table)) do
-        for _, id in ipairs(checks.value("merge", "each entry", repo, class.rule("nerv.ParamRepo")):ids()) do
+    for _, repo in ipairs(checks.value("merge", "the argument", repos, LIST)) do
+        for _, id in ipairs(checks.value("merge", "each entry", repo, REPO):ids()) do
             merged:add(id, repo.params[id])
         end
     end
