@@ -25,10 +25,14 @@ local function new_flow(graph)
     local flow = { values = Wiring(graph), gradients = Wiring(graph) }
     for _, node in ipairs(graph.nodes) do
         local inner = node.layer --[[@as nerv.DAGLayer]]
-        if inner._graph then nested_flows[flow.values.input[node]] = { [inner] = new_flow(inner._graph) } end
+        if inner._keep_apart then inner:_keep_apart(flow.values.input[node]) end
     end
     return flow
 end
+
+---Gives the calls that come with this very list matrices of their own between the layers.
+---@param input nerv.Ports
+function DAGLayer:_keep_apart(input) nested_flows[input] = { [self] = new_flow(self._graph) } end
 
 function DAGLayer:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)

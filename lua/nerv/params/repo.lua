@@ -68,8 +68,9 @@ end
 function ParamRepo:import(paths, wanted, gconf)
     checks.receiver("import", self, REPO)
     checks.value("import", "the ids wanted", wanted, WANTED)
+    if type(paths) == "string" then paths = { paths } end
     local found, origins = {}, {}
-    for _, path in ipairs(type(paths) == "table" and paths or { paths or false }) do
+    for _, path in ipairs(checks.value("import", "the paths", paths, LIST)) do
         ChunkFile._with(checks.value("import", "a path", path, checks.string), "r", function(file)
             for _, id in ipairs(file._ids) do
                 if not wanted or wanted[id] then
