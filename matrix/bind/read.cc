@@ -69,6 +69,17 @@ int open(Call& call) {
     return push_table(call, io::open(path, read_options(call)));
 }
 
+// For commands that take any file, even standard input, which cannot be tried twice: a matrix and its info, or a table
+// and its format.
+int read(Call& call) {
+    const std::string path = call.string(1, "the path");
+    const auto content = io::read(path, read_options(call));
+    if (const auto* entry = std::get_if<io::Entry>(&content)) return push_entry(call, *entry);
+    const auto& file = std::get<io::OpenTable>(content);
+    push_table(call, file);
+    return 1 + call.push(file.format);
+}
+
 std::shared_ptr<io::OpenTable> receiver(const Call& call) {
     return call.object<io::OpenTable>(1, "the receiver (call methods with a colon)", "a table from nerv.open");
 }
@@ -134,7 +145,7 @@ int continue_pass(Call& call) {
 }
 
 const Bindings kRegistered([] {
-    define("files", {{"load", load}, {"open", open}, {"each", start_pass}});
+    define("files", {{"load", load}, {"open", open}, {"read", read}, {"each", start_pass}});
     define("pass", {{"each", continue_pass}});
     define("file_table", {{"get", get},
                           {"has", has},

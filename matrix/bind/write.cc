@@ -77,7 +77,40 @@ int save(Call& call) {
     return call.find_matrix(2) != nullptr ? save_matrix(call, path) : save_table(call, path);
 }
 
-const Bindings kRegistered([] { define("files", {{"save", save}}); });
+int takes_table(Call& call) {
+    const std::string path = call.string(1, "the path");
+    return call.push(io::takes_table(path, write_options(call, Options(call, 2, {"format"}))));
+}
+
+int writer(Call& call) {
+    const std::string path = call.string(1, "the path");
+    call.require_at_most(2);
+    const io::WriteOptions options = write_options(call, Options(call, 2, {"format", "metadata"}));
+    return call.push_object("file_writer", std::make_shared<io::Writer>(path, options));
+}
+
+std::shared_ptr<io::Writer> receiver(const Call& call) {
+    return call.object<io::Writer>(1, "the receiver (call methods with a colon)", "a writer from nerv.writer");
+}
+
+int write(Call& call) {
+    const auto destination = receiver(call);
+    call.require_at_most(4);
+    const std::string key = call.string(2, "the key");
+    const Matrix& m = call.matrix(3, "the value");
+    destination->write({key, {m, {.shape = list_option(call, Options(call, 4, {"shape"}), "shape", &Call::integer)}}});
+    return 0;
+}
+
+int close(Call& call) {
+    receiver(call)->close();
+    return 0;
+}
+
+const Bindings kRegistered([] {
+    define("files", {{"save", save}, {"takes_table", takes_table}, {"writer", writer}});
+    define("file_writer", {{"write", write}, {"close", close}});
+});
 
 }  // namespace
 }  // namespace nerv::bind

@@ -73,6 +73,12 @@ Matrix read_array(Source& source, Encoding encoding, Extents extents) {
     return encoding.is_unsigned ? without_sign(m) : m;
 }
 
+Matrix matrix_of(const std::vector<double>& values, Extents extents, Type type) {
+    const Matrix m = Matrix::packed(kHost, type, extents.nrow, extents.ncol);
+    with_type(type, [&]<class T>() { std::ranges::transform(values, elements<T>(m).begin(), convert<T, double>); });
+    return m;
+}
+
 Matrix packed_on_host(const Matrix& m, Type type) {
     const Matrix on_host = ops::brought_to(m, kHost, type);
     return on_host.contiguous() ? on_host : ops::clone(on_host);

@@ -28,6 +28,9 @@ std::string describe(const Shape& shape);
 /// A host matrix of the stored type, or for an unsigned one of the next wider type.
 Matrix read_array(Source& source, Encoding encoding, Extents extents);
 
+/// A host matrix of this type, from as many values as it has elements.
+Matrix matrix_of(const std::vector<double>& values, Extents extents, Type type);
+
 /// `m` as a contiguous host matrix of this type: itself, if it is one.
 Matrix packed_on_host(const Matrix& m, Type type);
 /// The elements of a contiguous host matrix.

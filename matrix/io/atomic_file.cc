@@ -76,8 +76,13 @@ void AtomicFile::create_temporary() {
     });
 }
 
+void AtomicFile::put(std::string_view bytes) {
+    if (is_pipe()) return write_to_pipe(file_.number(), bytes);
+    write_all(file_.number(), bytes);
+}
+
 void AtomicFile::finish() {
-    if (target_.empty()) return;
+    if (is_pipe()) return;
     if (fsync(file_.number()) != 0) fail_to("write");
     claim_temporary_name([&](const fs::path& name) {
         return linkat(AT_FDCWD, name_in_proc(file_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;

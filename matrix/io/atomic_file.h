@@ -17,8 +17,10 @@ public:
     explicit AtomicFile(const std::string& path);
     ~AtomicFile() override;
 
+    bool is_pipe() const override { return target_.empty(); }
+
 private:
-    void put(std::string_view bytes) override { write_all(file_.number(), bytes); }
+    void put(std::string_view bytes) override;
     void finish() override;
 
     void create_temporary();

@@ -3,6 +3,7 @@
 
 #include "io/entry.h"
 #include "io/sink.h"
+#include "io/source.h"
 
 namespace nerv::io {
 
@@ -16,6 +17,7 @@ Audio load_audio(const std::string& path);
 
 /// The samples in the bytes of a whole file.
 Entry decode_audio(std::string bytes);
+inline Entry read_audio(Source& source) { return decode_audio(source.rest()); }
 
 /// These need `info.rate`. `info.stored` may be "pcm16" (the default), "pcm24", and in WAV also "pcm32" or "float".
 void write_wav(Sink& sink, const Entry& entry);

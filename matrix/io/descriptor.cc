@@ -3,10 +3,37 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "core/storage.h"
 #include "io/message.h"
 
 namespace nerv::io {
+namespace {
+
+/// Holds back this thread's SIGPIPE, and then discards it.
+class SigpipeGuard {
+public:
+    SigpipeGuard() {
+        sigemptyset(&sigpipe_);
+        sigaddset(&sigpipe_, SIGPIPE);
+        pthread_sigmask(SIG_BLOCK, &sigpipe_, &before_);
+    }
+    SigpipeGuard(const SigpipeGuard&) = delete;
+    SigpipeGuard& operator=(const SigpipeGuard&) = delete;
+
+    ~SigpipeGuard() {
+        const timespec at_once{};
+        sigtimedwait(&sigpipe_, nullptr, &at_once);
+        pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+    }
+
+private:
+    sigset_t sigpipe_{};
+    sigset_t before_{};
+};
+
+}  // namespace
 
 Descriptor::~Descriptor() {
     if (number_ >= 0) close(number_);
@@ -36,6 +63,11 @@ void write_all(int descriptor, std::string_view bytes) {
         if (written < 0 && errno != EINTR) fail_to("write");
         if (written > 0) bytes.remove_prefix(written);
     }
+}
+
+void write_to_pipe(int descriptor, std::string_view bytes) {
+    const SigpipeGuard guard;
+    write_all(descriptor, bytes);
 }
 
 }  // namespace nerv::io

@@ -33,4 +33,7 @@ private:
 Index read_some(int descriptor, char* into, Index count);
 void write_all(int descriptor, std::string_view bytes);
 
+/// As write_all, but a reader that has gone away is an error, not the end of this process.
+void write_to_pipe(int descriptor, std::string_view bytes);
+
 }  // namespace nerv::io

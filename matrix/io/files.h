@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <variant>
 
+#include "io/mlf.h"
 #include "io/table.h"
 
 namespace nerv::io {
@@ -22,6 +23,11 @@ std::variant<Entry, OpenTable> read(const std::string& path, const ReadOptions& 
 Entry load(const std::string& path, const ReadOptions& options = {});
 OpenTable open(const std::string& path, const ReadOptions& options = {});
 
+std::vector<Transcription> load_mlf(const std::string& path);
+
+/// Whether what is written to this path is a table, rather than one matrix.
+bool takes_table(const std::string& path, const WriteOptions& options = {});
+
 /// The format is that of the extension.
 void save(const std::string& path, const Entry& entry, const WriteOptions& options = {});
 void save(const std::string& path, const std::vector<Item>& items, const WriteOptions& options = {});
@@ -29,7 +35,7 @@ void save(const std::string& path, const std::vector<Item>& items, const WriteOp
 /// Writes a table entry by entry. If it is destroyed before `close`, or the writing fails, old files stay as they were.
 class Writer {
 public:
-    explicit Writer(std::string path, const WriteOptions& options = {});
+    explicit Writer(const std::string& path, const WriteOptions& options = {});
 
     /// An entry that is refused changes nothing. The caller may reuse the matrix at once.
     void write(Item item);
@@ -42,7 +48,7 @@ private:
     void check(const Item& item) const;
     void append(const Item& item);
 
-    std::string path_;
+    std::string name_;
     std::unique_ptr<TableWriter> writer_;
     std::unordered_set<std::string> keys_;
     bool closed_ = false;

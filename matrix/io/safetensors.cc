@@ -77,7 +77,7 @@ Metadata parse_metadata(const Json& object) {
 
 class SafetensorsFile final : public ListedTable {
 public:
-    explicit SafetensorsFile(Source source) : source_(std::move(source)) {
+    explicit SafetensorsFile(Source source) : source_(Source::made_seekable(std::move(source))) {
         const Json header = read_header();
         data_start_ = source_.position();
         for (const auto& item : header.items()) {

@@ -19,7 +19,8 @@ public:
     void write(std::string_view bytes);
     Index position() const { return position_; }
 
-    /// Passes on what is buffered, for a reader that waits at the end of a pipe.
+    /// Whether a reader may be waiting for each `flush`.
+    virtual bool is_pipe() const { return false; }
     void flush();
     void commit();
 
@@ -33,6 +34,10 @@ private:
 };
 
 class StandardOutput final : public Sink {
+public:
+    bool is_pipe() const override { return true; }
+
+private:
     void put(std::string_view bytes) override;
 };
 

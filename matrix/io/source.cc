@@ -42,7 +42,7 @@ private:
 
 class MemoryChannel final : public Channel {
 public:
-    explicit MemoryChannel(std::string_view bytes) : bytes_(bytes) {}
+    explicit MemoryChannel(std::string bytes) : bytes_(std::move(bytes)) {}
 
     Index read(char* into, Index count) override {
         const auto copied = static_cast<Index>(bytes_.copy(into, count, position_));
@@ -55,7 +55,7 @@ public:
     void seek(Index position) override { position_ = position; }
 
 private:
-    std::string_view bytes_;
+    std::string bytes_;
     Index position_ = 0;
 };
 
@@ -71,7 +71,9 @@ Source Source::of_file(const std::string& path) {
     return Source(std::make_unique<FileChannel>(std::move(file)));
 }
 
-Source Source::of_memory(std::string_view bytes) { return Source(std::make_unique<MemoryChannel>(bytes)); }
+Source Source::of_memory(std::string bytes) { return Source(std::make_unique<MemoryChannel>(std::move(bytes))); }
+
+Source Source::made_seekable(Source source) { return source.seekable() ? std::move(source) : of_memory(source.rest()); }
 
 // realloc grows a large buffer without copying it or touching the new pages.
 void Source::reserve(Index capacity) {
@@ -138,6 +140,10 @@ void Source::read(void* into, Index count) {
 void Source::skip(Index count) {
     require(count);
     seek(position_ + count);
+}
+
+void Source::require_end() {
+    if (!at_end()) fail("the matrix ends at byte ", position_, ", but more follows");
 }
 
 std::string_view Source::line() {

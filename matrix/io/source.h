@@ -38,8 +38,9 @@ public:
 
     /// A file, or standard input for "-". Errors do not name the path.
     static Source of_file(const std::string& path);
-    /// The caller keeps `bytes` alive.
-    static Source of_memory(std::string_view bytes);
+    static Source of_memory(std::string bytes);
+    /// `source` itself if it is seekable, else all its bytes in memory.
+    static Source made_seekable(Source source);
 
     std::optional<Index> size() const { return size_; }
     Index position() const { return position_; }
@@ -52,6 +53,9 @@ public:
         return {buffer_.get() + first_, static_cast<std::size_t>(std::min(count, buffered()))};
     }
 
+    /// What is at hand, which is empty only at the end.
+    std::string_view peek_some() { return peek(1).empty() ? "" : peek(std::min(buffered(), kMiB)); }
+
     /// Moves past `expected` if it comes next.
     bool accept(std::string_view expected);
 
@@ -62,6 +66,9 @@ public:
     std::string_view take(Index count);
     void read(void* into, Index count);
     void skip(Index count);
+
+    /// Raises if anything is left. Reaching the end is also what checks a checksum, or a command's exit status.
+    void require_end();
 
     template <class T>
     T read_number() {

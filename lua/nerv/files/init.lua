@@ -47,6 +47,20 @@ function FileTable:each()
     return function() return native.pass.each(pass) end
 end
 
+---Writes a table entry by entry. Its files appear, whole, at `close`.
+---@class nerv.FileWriter
+---@field write fun(self: nerv.FileWriter, key: string, m: nerv.Matrix, options: { shape: integer[]? }?)
+---@field close fun(self: nerv.FileWriter)
+local FileWriter = native.file_writer
+FileWriter.__index = FileWriter
+
+---One line of an MLF. Times are in units of 100 ns.
+---@class nerv.Label
+---@field label string
+---@field start number?
+---@field stop number?
+---@field score number?
+
 local files = {}
 
 ---Reads a file that holds one matrix.
@@ -60,5 +74,13 @@ files.open = native.files.open
 ---Writes a matrix, or a table of them in the order of their names, in the format of the extension.
 ---@type fun(path: string, value: nerv.Matrix|table<string, nerv.Matrix>, options: nerv.WriteOptions?)
 files.save = native.files.save
+
+---Starts a Kaldi archive, by path or by a specifier such as "ark,scp:a.ark,a.scp", or an npz or safetensors file.
+---@type fun(path: string, options: { format: string?, metadata: table<string, string>? }?): nerv.FileWriter
+files.writer = native.files.writer
+
+---Reads an HTK master label file.
+---@type fun(path: string): table<string, nerv.Label[]>
+files.read_mlf = native.files.read_mlf
 
 return files

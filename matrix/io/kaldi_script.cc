@@ -1,0 +1,47 @@
+#include "io/kaldi_script.h"
+
+#include "io/kaldi_location.h"
+#include "io/words.h"
+
+namespace nerv::io {
+namespace {
+
+class ScriptFile final : public ListedTable {
+public:
+    ScriptFile(Source source, bool allow_commands) : list_(std::move(source)), reader_(allow_commands) {}
+
+private:
+    Index size() const override { return std::ssize(list_.lines()); }
+    std::string_view key_at(Index position) const override { return list_.lines()[position].key; }
+
+    Entry read_at(Index position) override {
+        Entry entry = reader_.read(list_.lines()[position].value);
+        entry.info.format = "kaldi-scp";
+        return entry;
+    }
+
+    KaldiList list_;
+    KaldiLocationReader reader_;
+};
+
+}  // namespace
+
+KaldiList::KaldiList(Source source, Values values) : text_(read_text(source)) {
+    for_each_line(text_, [&](std::string_view line) {
+        const std::string_view key = take_word(line);
+        if (line.empty() && values == Values::required) fail("nothing follows the key ", quote(key));
+        lines_.push_back({key, line});
+    });
+}
+
+std::optional<std::string> KaldiList::find(std::string_view key) {
+    while (index_.size() < std::ssize(lines_)) index_.add(lines_[index_.size()].key);
+    if (!index_.has(key)) return std::nullopt;
+    return std::string(lines_[index_.position_of(key)].value);
+}
+
+std::unique_ptr<Table> open_kaldi_script(Source source, bool allow_commands) {
+    return std::make_unique<ScriptFile>(std::move(source), allow_commands);
+}
+
+}  // namespace nerv::io

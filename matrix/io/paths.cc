@@ -1,0 +1,26 @@
+#include "io/paths.h"
+
+#include "io/atomic_file.h"
+
+namespace nerv::io {
+namespace {
+
+std::filesystem::file_type type_at(const std::string& path) {
+    std::error_code unknown;
+    return path == "-" ? std::filesystem::file_type::fifo : std::filesystem::status(path, unknown).type();
+}
+
+}  // namespace
+
+Source open_unpacked(const std::string& path) { return unpacked(Source::of_file(path)); }
+
+std::unique_ptr<Sink> create_file(const std::string& path) {
+    if (path == "-") return std::make_unique<StandardOutput>();
+    std::unique_ptr<Sink> file = std::make_unique<AtomicFile>(path);
+    return path.ends_with(".gz") ? gzipped(std::move(file)) : std::move(file);
+}
+
+bool is_regular_file(const std::string& path) { return type_at(path) == std::filesystem::file_type::regular; }
+bool is_folder(const std::string& path) { return type_at(path) == std::filesystem::file_type::directory; }
+
+}  // namespace nerv::io
