@@ -21,8 +21,7 @@ namespace {
 
 using kernels::Features;
 
-// With more lanes, the work areas of a 512-point FFT would not fit the L1 cache.
-using Tag = hn::CappedTag<float, 8>;
+using Tag = hn::ScalableTag<float>;
 using Frames = hn::Vec<Tag>;
 constexpr int kFramesAtOnce = hn::MaxLanes(Tag());
 

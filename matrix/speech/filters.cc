@@ -81,8 +81,8 @@ std::vector<float> filter_corners(const FeatureOptions& options) {
     const Range range = filtered_range(options);
     const float low = to_mel(range.low);
     const float step = (to_mel(range.high) - low) / static_cast<float>(options.num_mel_bins + 1);
-    std::vector<float> corners;
-    for (Index k = 0; k < options.num_mel_bins + 2; ++k) corners.push_back(low + static_cast<float>(k) * step);
+    std::vector<float> corners(options.num_mel_bins + 2);
+    for (Index k = 0; k < std::ssize(corners); ++k) corners[k] = low + static_cast<float>(k) * step;
     if (options.vtln_warp != 1) {
         const Warp warp(options, range);
         for (float& corner : corners) corner = to_mel(warp(to_hertz(corner)));

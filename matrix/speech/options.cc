@@ -8,7 +8,7 @@ namespace {
 #define NERV_OPTION(name, help) {#name, &FeatureOptions::name, help}
 
 constexpr FeatureOption kFrameOptions[] = {
-    NERV_OPTION(sample_frequency, "samples a second"),
+    NERV_OPTION(sample_frequency, "samples a second; by default, those of the first file"),
     NERV_OPTION(allow_downsample, "resample a file whose rate is higher"),
     NERV_OPTION(allow_upsample, "resample a file whose rate is lower"),
     NERV_OPTION(channel, "which channel to use, from 0; -1 is the first too"),

@@ -26,15 +26,40 @@ void require_rates(double from, double to) {
 
 // Both are contiguous, and Float or Double.
 void run_soxr(const View& out, const View& in, double from, double to) {
+    // soxr buffers all that it is given at once, and counts it in 32 bits.
+    constexpr Index kRowsAtOnce = 1 << 14;
     if (out.size() == 0) return;
     const bool is_double = in.type == Type::Double;
     const soxr_datatype_t type = is_double ? SOXR_FLOAT64_I : SOXR_FLOAT32_I;
     const soxr_io_spec_t io = soxr_io_spec(type, type);
     const soxr_quality_spec_t quality = soxr_quality_spec(is_double ? SOXR_VHQ : SOXR_HQ, 0);
-    const soxr_error_t problem =
-        soxr_oneshot(from, to, in.ncol, in.data, in.nrow, nullptr, out.data, out.nrow, nullptr, &io, &quality, nullptr);
+    soxr_error_t problem = nullptr;
+    const std::unique_ptr<soxr, decltype(&soxr_delete)> resampler(
+        soxr_create(from, to, in.ncol, &problem, &io, &quality, nullptr), soxr_delete);
+    for (Index read = 0, written = 0; problem == nullptr && written < out.nrow;) {
+        // No input tells soxr that the signal has ended.
+        const std::byte* next = read < in.nrow ? in.address(read, 0) : nullptr;
+        std::size_t taken = 0;
+        std::size_t given = 0;
+        problem = soxr_process(resampler.get(), next, std::min(kRowsAtOnce, in.nrow - read), &taken,
+                               out.address(written, 0), out.nrow - written, &given);
+        if (next == nullptr && given == 0) break;
+        read += static_cast<Index>(taken);
+        written += static_cast<Index>(given);
+    }
     if (problem != nullptr) fail("soxr: ", problem);
 }
+
+Matrix contiguous_on_host(const Matrix& samples) {
+    const Type type = samples.type() == Type::Double ? Type::Double : Type::Float;
+    return samples.contiguous() ? ops::brought_to(samples, kHost, type) : ops::copy_as(samples, kHost, type);
+}
+
+// The weights of the input samples from `first` on, for one output.
+struct Taps {
+    Index first = 0;
+    std::vector<double> weights;
+};
 
 // A low-pass sinc under a Hann window.
 class WindowedSinc {
@@ -42,8 +67,7 @@ public:
     WindowedSinc(double from, double to)
         : rate_(from), cutoff_(0.99 * std::min(from, to) / 2), half_width_(kZeroCrossings / (2 * cutoff_)) {}
 
-    /// The first input sample that counts at a time, and the weights of those from it on.
-    std::pair<Index, std::vector<double>> taps_at(double time) const {
+    Taps taps_at(double time) const {
         const auto first = static_cast<Index>(std::ceil((time - half_width_) * rate_));
         const auto last = static_cast<Index>(std::floor((time + half_width_) * rate_));
         std::vector<double> weights;
@@ -76,10 +100,8 @@ Matrices resample(const Matrices& recordings, double from, double to) {
     Matrices results;
     for (const Matrix& samples : recordings) {
         require_samples(samples);
-        const Type type = samples.type() == Type::Double ? Type::Double : Type::Float;
-        const Matrix in =
-            samples.contiguous() ? ops::brought_to(samples, kHost, type) : ops::copy_as(samples, kHost, type);
-        const Matrix out(kHost, type, std::llround(static_cast<double>(in.nrow()) * to / from), in.ncol());
+        const Matrix in = contiguous_on_host(samples);
+        const Matrix out(kHost, in.type(), std::llround(static_cast<double>(in.nrow()) * to / from), in.ncol());
         run_soxr(out.view(), in.view(), from, to);
         results.push_back(ops::brought_to(out, samples.device(), samples.type()));
     }
@@ -99,10 +121,8 @@ Matrix resample_as_kaldi(const Matrix& signal, double from, double to) {
     const Matrix result = source.like(ceil_div(source.nrow() * period_out, period_in), 1);
     const View in = source.view();
     const View out = result.view();
-    std::vector<std::pair<Index, std::vector<double>>> phases;
-    for (Index i = 0; i < std::min(period_out, out.nrow); ++i) {
-        phases.push_back(filter.taps_at(static_cast<double>(i) / std::trunc(to)));
-    }
+    std::vector<Taps> phases(std::min(period_out, out.nrow));
+    for (Index i = 0; i < std::ssize(phases); ++i) phases[i] = filter.taps_at(static_cast<double>(i) / std::trunc(to));
     host::parallel_for(out.nrow, 32 * std::max(in.nrow, out.nrow), [&](Index first, Index stop) {
         for (Index i = first; i < stop; ++i) {
             const auto& [offset, weights] = phases[i % period_out];
