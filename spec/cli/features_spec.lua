@@ -54,6 +54,11 @@ describe("nerv features", function()
         end
     end)
 
+    it("takes one audio file, under its name", function()
+        succeeds("fbank", wav("two"), out)
+        near(speech.fbank(wav("two")), (nerv.open(out):get("two")))
+    end)
+
     it("works in a pipe", function()
         local command = "echo one %s | ./nerv features mfcc scp:- ark:- | cat > %s/feats.ark"
         assert.equal("", support.shell(command:format(quote(wav("one")), quote(folder))).err)
@@ -103,7 +108,7 @@ describe("nerv features", function()
         near(speech.fbank(wav("one")), (nerv.open(out):get("one")))
     end)
 
-    it("fails in one line, and leaves no output", function()
+    it("says what is wrong, and leaves no output", function()
         fails(2, "usage: nerv features", "plp", list, out)
         fails(2, "usage: nerv features", "fbank", list)
         fails(2, "unknown option --num-ceps", "fbank", "--num-ceps=13", list, out)

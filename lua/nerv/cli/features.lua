@@ -1,6 +1,5 @@
 -- nerv features: what Kaldi's compute-fbank-feats, compute-mfcc-feats and compute-spectrogram-feats do.
 local command_options = require("nerv.speech.command_options")
-local errors = require("nerv.errors")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 
@@ -9,12 +8,12 @@ local features = {}
 local USAGE = [[
 usage: nerv features fbank|mfcc|spectrogram [--OPTION=VALUE ...] IN OUT
 
-IN is audio by key, such as scp:wav.scp or a Kaldi data folder. OUT is a table, such as ark:- or
+IN is scp:wav.scp, a Kaldi data folder or one audio file. OUT is a table, such as ark:- or
 ark,scp:feats.ark,feats.scp. `nerv features fbank --help` lists the options, which are Kaldi's.
 ]]
 
--- Enough to share among threads, and little enough to stay in the cache and keep a pipe moving.
-local SAMPLES_IN_A_BATCH = 2 ^ 18
+-- Enough to share among threads, and little enough to keep a pipe moving.
+local SAMPLES_IN_A_BATCH = 2 ^ 20
 
 -- The options that only the command has. Those without help change nothing, but Kaldi's recipes pass them.
 ---@type nerv.CommandOption[]
@@ -81,6 +80,14 @@ local function warp_factors(settings, options)
     end
 end
 
+---For `for key, samples, info in ...`. An audio file is one utterance, whose key is its name.
+local function utterances(input, settings)
+    local content, info = native.files.read(input, { allow_commands = settings.allow_commands })
+    if not native.core.is_matrix(content) then return content:each() end
+    local key = input:match("[^/]*$"):gsub("%.[^.]*$", "")
+    return coroutine.wrap(function() coroutine.yield(key, content, info) end)
+end
+
 ---Gathers utterances, and writes their features a batch at a time.
 local function batcher(kind, options, writer)
     local keys, recordings, rates, held = {}, {}, {}, 0
@@ -88,6 +95,9 @@ local function batcher(kind, options, writer)
         for k, m in ipairs(native.speech[kind](recordings, options, rates, keys)) do
             if m:nrow() == 0 then warn("%s is too short for a frame", keys[k]) end
             writer:write(keys[k], m)
+            -- The next batch then reuses this memory, which is quicker than touching new pages.
+            m:free()
+            recordings[k]:free()
         end
         keys, recordings, rates, held = {}, {}, {}, 0
     end
@@ -105,11 +115,11 @@ end
 local function compute(kind, options, input, output)
     local settings = take_settings(options)
     local warp_of = warp_factors(settings, options)
-    local audio = nerv.open(input, { allow_commands = settings.allow_commands })
+    local audio = utterances(input, settings)
     local writer = nerv.writer(output)
     local add, flush = batcher(kind, options, writer)
     local durations = {}
-    for key, samples, info in audio:each() do
+    for key, samples, info in audio do
         local rate = info.rate or refuse("%s in %s is not audio", key, input)
         local seconds = samples:nrow() / rate
         -- Without resampling, the first file sets the rate that all must have.
@@ -144,7 +154,7 @@ local function wants_help(words)
 end
 
 ---@param words string[] what follows `nerv features`
----@return integer status 2 for a mistake in the words, and 1 for any other failure
+---@return integer status 2 for a mistake in the words; any other failure is raised
 function features.run(words)
     local kind = words[1]
     local known = native.speech_options[kind] and options_of(kind)
@@ -161,9 +171,8 @@ function features.run(words)
         io.stderr:write(USAGE)
         return 2
     end
-    local succeeded, problem = pcall(compute, kind, options, operands[1], operands[2])
-    if not succeeded then warn("%s", errors.without_place(problem)) end
-    return succeeded and 0 or 1
+    compute(kind, options, operands[1], operands[2])
+    return 0
 end
 
 return features
