@@ -68,7 +68,7 @@ end
 -- Makes `nerv.A.B` or `A.B` reachable, creating the tables on the way.
 local function publish(name, value)
     local path, last = name:match("^(.-)([^.]+)$")
-    local holder = _G
+    local holder = _G --[[@as table]]
     for part in path:gmatch("[^.]+") do
         if holder == _G and part == "nerv" then
             holder = nerv

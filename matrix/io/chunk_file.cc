@@ -4,6 +4,7 @@
 
 #include "io/chunk_matrix.h"
 #include "io/message.h"
+#include "io/words.h"
 
 namespace nerv::io {
 namespace {
@@ -11,8 +12,6 @@ namespace {
 constexpr Index kLengthDigits = 13;
 constexpr Index kHeaderBytes = kLengthDigits + 3;
 constexpr Index kBlockBytes = 256 * kKiB;
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 Index read_length(Source& source) {
     const std::string_view header = source.peek(kHeaderBytes - 1);
@@ -33,7 +32,8 @@ bool read_line_end(Source& source) {
     if (source.accept("\n")) return false;
     if (source.accept("\r\n")) return true;
     if (source.peek(2).size() < 2) fail("cut short within its header");
-    fail("its length is followed by ", quote(source.peek(2)), ", but the line ends must be LF or CRLF");
+    fail("its length is followed by ", quote(source.peek(2)),
+         ", but only a line end may follow, and line ends must be LF or CRLF");
 }
 
 // The carriage returns that an editor added are not in the length. Returns how many bytes the file lacks.
@@ -52,15 +52,14 @@ Index skip_plainly(Source& source, Index count) {
     return count - there;
 }
 
-void skip_blank_lines(Source& source) {
-    while (source.accept("\n") || source.accept("\r\n")) {
-    }
+void skip_white_space(Source& source) {
+    while (!source.at_end() && is_space(source.peek(1).front())) source.skip(1);
 }
 
 bool is_between_chunks(Source& source) {
     source.seek(source.position() - 1);
     if (!source.accept("\n")) return false;
-    skip_blank_lines(source);
+    skip_white_space(source);
     return source.at_end() || source.peek(1) == "[";
 }
 
@@ -68,9 +67,10 @@ bool is_between_chunks(Source& source) {
 
 ChunkReader::ChunkReader(std::string path) : path_(std::move(path)) {
     Source& source = source_.emplace(within(path_, [&] { return Source::of_file(path_); }));
-    if (!source.seekable() && !source.at_end()) fail(path_, ": chunks are read in any order, so it cannot be a pipe");
-    source.accept("\xEF\xBB\xBF");
-    skip_blank_lines(source);
+    if (source.at_end()) fail(path_, ": the file is empty, as when its writing was cut short");
+    if (!source.seekable()) fail(path_, ": chunks are read in any order, so it cannot be a pipe");
+    source.accept(kUtf8Mark);
+    skip_white_space(source);
     while (!source.at_end()) {
         within_place([&] { return place(std::ssize(chunks_)); }, [&] { add_chunk(source); });
     }
@@ -91,7 +91,8 @@ void ChunkReader::add_chunk(Source& source) {
     chunk.stop = source.position();
     const char* hint = from_windows ? " (its line ends are Windows', and the length must count each as one byte)" : "";
     if (missing > 0) {
-        fail("cut short, or its length is wrong: the file lacks ", missing, " of its ", length, " bytes", hint);
+        fail("cut short, or its length is wrong: the file lacks ", missing, " of its ", length, " bytes", hint,
+             missing == 1 ? "; its last newline may have been removed" : "");
     }
     if (chunk.stop < chunk.first || !is_between_chunks(source)) {
         fail("its length is wrong: no chunk starts ", length, " bytes on", hint,
@@ -137,7 +138,12 @@ void ChunkWriter::write(std::string_view metadata, ChunkText& data) {
 }
 
 void ChunkWriter::close() {
-    within(path_, [&] { take_file()->commit(); });
+    within(path_, [&] {
+        const std::unique_ptr<AtomicFile> file = take_file();
+        // This tells a file of no chunks from one whose writing failed.
+        if (file->position() == 0) file->write("\n");
+        file->commit();
+    });
 }
 
 }  // namespace nerv::io

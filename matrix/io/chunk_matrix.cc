@@ -4,6 +4,8 @@
 #include <charconv>
 
 #include "io/message.h"
+#include "io/short_decimal.h"
+#include "io/words.h"
 
 namespace nerv::io {
 namespace {
@@ -18,23 +20,45 @@ public:
 
     /// The next word on this line, or an empty one at its end.
     std::string_view next() {
-        skip([](char c) { return is_space(c) && c != '\n'; });
-        if (std::ssize(ahead_) <= kLongestWord) slide();
+        skip_spaces();
         const std::string_view word(ahead_.begin(), std::ranges::find_if(ahead_, is_space));
         if (std::ssize(word) > kLongestWord) fail(quote(word), " is too long to be a number");
         ahead_.remove_prefix(word.size());
         return word;
     }
 
-    void skip_to_next_word() { skip(is_space); }
+    /// Reads words for as long as they are short decimals one space apart, up to `most`, and returns how many.
+    template <class T>
+    Index take_short_decimals(T* values, Index most) {
+        skip_spaces();
+        const char* const end = ahead_.data() + ahead_.size();
+        const char* taken = ahead_.data();
+        Index count = 0;
+        for (const char* at = taken; count < most && end - at >= kShortDecimalBytes; ++at) {
+            double value = 0;
+            at = read_short_decimal(at, value);
+            if (at == nullptr) break;
+            values[count++] = convert<T>(value);
+            taken = at;
+            if (*at != ' ') break;
+        }
+        ahead_ = {taken, end};
+        return count;
+    }
+
+    void skip_to_next_word() {
+        skip([](char c) { return is_space(c); });
+    }
 
 private:
     static constexpr Index kWindowBytes = 256 * kKiB;
     static constexpr Index kLongestWord = kKiB;
 
-    static constexpr auto is_space = [](char c) {
-        return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t');
-    };
+    // Leaves the whole of the next word in the window.
+    void skip_spaces() {
+        skip([](char c) { return is_space(c) && c != '\n'; });
+        if (std::ssize(ahead_) <= kLongestWord) slide();
+    }
 
     template <class Predicate>
     void skip(Predicate is_skipped) {
@@ -59,26 +83,24 @@ private:
     std::string_view ahead_;
 };
 
-template <class Number>
-bool parse(std::string_view word, Number& value) {
-    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-    return error == std::errc() && stop == word.data() + word.size();
-}
-
 template <class T>
 T parse_element(std::string_view word) {
-    // Only a float, or a whole number, can lose by passing through a double.
-    std::conditional_t<std::is_same_v<T, float> || !kIsFloating<T>, Compute<T>, double> direct{};
-    if (parse(word, direct)) return convert<T>(direct);
-    const std::string_view unsigned_word = word.starts_with('+') && !word.starts_with("+-") ? word.substr(1) : word;
-    double wide = 0;
-    if (!parse(unsigned_word, wide)) fail(quote(word), " is not a number that a double can hold");
-    return convert<T>(wide);
+    // A float or a whole number can lose by passing through a double.
+    if constexpr (std::is_same_v<T, float> || !kIsFloating<T>) {
+        Compute<T> direct{};
+        const auto [stop, error] = std::from_chars(word.begin(), word.end(), direct);
+        if (error == std::errc() && stop == word.end()) return convert<T>(direct);
+    }
+    const std::optional<double> wide = parse_real(word);
+    if (!wide) fail(quote(word), " is not a number that a double can hold");
+    return convert<T>(*wide);
 }
 
 template <class T>
 void read_row(Words& words, T* row, Index ncol) {
     for (Index j = 0; j < ncol; ++j) {
+        j += words.take_short_decimals(row + j, ncol - j);
+        if (j == ncol) break;
         const std::string_view word = words.next();
         if (word.empty()) fail("it has ", j, " numbers, not ", ncol);
         row[j] = parse_element<T>(word);
@@ -88,8 +110,8 @@ void read_row(Words& words, T* row, Index ncol) {
 
 Index read_size(Words& words) {
     const std::string_view word = words.next();
-    Index size = 0;
-    if (!parse(word, size) || size < 0) fail("a matrix starts with a line \"nrow ncol\", but it has ", quote(word));
+    const Index size = parse_integer(word).value_or(-1);
+    if (size < 0) fail("a matrix starts with a line \"nrow ncol\", but it has ", quote(word));
     return size;
 }
 

@@ -81,6 +81,11 @@ describe("a chunk file", function()
         end
     end)
 
+    it("keeps weights of the usual size exactly", function()
+        local weights = nerv.MMatrixFloat(200, 1000):normal(0, 0.1)
+        assert.equal(200000, through_file(Bundle("w", { weights })).matrices[1]:eq(weights):sum())
+    end)
+
     it("keeps infinities, NaN and the sign of zero", function()
         local read = through_file(Bundle("odd", { nerv.MMatrixFloat({ { 1 / 0, -1 / 0, 0 / 0, -1 / math.huge } }) }))
         support.near({ { 1 / 0, -1 / 0, 0 / 0, 0 } }, read.matrices[1])

@@ -32,6 +32,12 @@ describe("importing a chunk file", function()
         refuses(first .. second:sub(1, -5), 'id="b"', "lacks 4 of its")
     end)
 
+    it("tells an empty file from one of no chunks", function()
+        support.raises(function() import("") end, path .. ": the file is empty")
+        nerv.ParamRepo():export(path)
+        assert.same({}, import(support.read_file(path)))
+    end)
+
     it("refuses every wrong length", function()
         local size = #bias("a")
         for length_error = -size, size + 5 do
@@ -98,8 +104,16 @@ describe("importing a chunk file", function()
         support.near({ { 1, -0.5, 100, 0, math.huge, 0 / 0, math.huge } }, read)
     end)
 
+    it("rounds each decimal to the nearest float", function()
+        -- The nearest double to the last lies exactly between two floats, and would round to the farther.
+        local words = "0.1 -7.65432109 16777219.0 1. 0.00000000000001 0.123456789012345678 8.00000524520874"
+        local read = import(bias("a", "1 7\n" .. words .. (" "):rep(20) .. "\n")).a.trans
+        local nearest = { 0.1, -7.65432109, 2 ^ 24 + 4, 1, 1e-14, 0.123456789012345678, 8 + 5 * 2 ^ -20 }
+        support.near(nerv.MMatrixFloat({ nearest }), read)
+    end)
+
     it("loads one that went through a Windows editor", function()
-        local params = import("\239\187\191" .. (bias("a") .. bias("b") .. "\n"):gsub("\n", "\r\n"))
+        local params = import("\239\187\191" .. (bias("a") .. bias("b") .. " \n"):gsub("\n", "\r\n"))
         support.near({ { { 0.5, -1 } }, { { 0.5, -1 } } }, { params.a.trans, params.b.trans })
     end)
 

@@ -14,4 +14,9 @@ nerv.profile = profile.run
 nerv.Matrix.print_profile = profile.print
 nerv.Matrix.clear_profile = profile.clear
 
-nerv.gradcheck = require("nerv.layers.gradcheck")
+---Checks a layer's gradients by finite differences. Few scripts do, so it is loaded on first use.
+---@param layer nerv.Layer
+---@param options nerv.GradcheckOptions?
+---@return boolean right
+---@return string report
+function nerv.gradcheck(layer, options) return require("nerv.layers.gradcheck")(layer, options) end

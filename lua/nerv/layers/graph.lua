@@ -33,7 +33,7 @@ end
 local function attach(where, node_named, edge, side, name)
     local id, digits = tostring(name):match("^%s*(.-)%s*%[%s*(%d+)%s*%]%s*$")
     if not id then errors.raise('%s: %s is not a port such as "hidden[1]"', where, errors.describe(name)) end
-    local node, port = node_named(id), tonumber(digits)
+    local node, port = node_named(id), tonumber(digits) --[[@as integer]]
     local width, taken = node.widths[side][port], node.edges[side][port]
     if not width then
         errors.raise("%s: %s is not an %s port; %s has %d, counted from 1", where, name, side, id, #node.widths[side])

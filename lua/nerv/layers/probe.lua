@@ -115,6 +115,7 @@ function Probe:run()
     placement.prepare(layer, self.rows)
     local repo = layer:get_params()
     for _, param in pairs(repo.params) do
+        ---@cast param nerv.MatrixParam
         if class.is_type(param, "nerv.MatrixParam") then self.saved[param] = param.trans:clone() end
     end
     for port, weights in ipairs(self.weights) do

@@ -85,7 +85,8 @@ function LayerRepo:get_layer(id)
         errors.raise("get_layer: there is no layer %s", errors.describe(id))
     end
     if not self.layers[id] then
-        local build = self._builders[id] or errors.raise("layer %s: it contains itself", id)
+        local build = self._builders[id] --[[@as function]]
+        if not build then errors.raise("layer %s: it contains itself", id) end
         self._builders[id] = false
         self.layers[id] = build()
     end

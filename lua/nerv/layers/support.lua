@@ -42,10 +42,13 @@ end
 ---@param target nerv.Matrix
 ---@return nerv.Matrix
 function support.target_for(prediction, target)
-    if checks.matrix.accepts(target) and target:nrow() == prediction:nrow() and target:ncol() == prediction:ncol() then
-        return target
+    local fits = checks.matrix.accepts(target)
+        and target:nrow() == prediction:nrow()
+        and target:ncol() == prediction:ncol()
+    if not fits then
+        errors.raise("the target must be %s, not %s", errors.describe(prediction), errors.describe(target))
     end
-    return errors.raise("the target must be %s, not %s", errors.describe(prediction), errors.describe(target))
+    return target
 end
 
 ---Returns `conf[name]`, which must be a matrix parameter of this shape.
