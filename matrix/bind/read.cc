@@ -1,7 +1,8 @@
 // nerv.load, nerv.open and the tables that it gives.
+#include "bind/mlf.h"
 #include "bind/options.h"
 #include "bind/registry.h"
-#include "io/files.h"
+#include "io/load.h"
 #include "io/message.h"
 
 namespace nerv::bind {
@@ -69,16 +70,22 @@ int open(Call& call) {
     return push_table(call, io::open(path, read_options(call)));
 }
 
-// For commands that take any file, even standard input, which cannot be tried twice: a matrix and its info, or a table
-// and its format.
+// For commands that take any file, even standard input, which cannot be tried twice. It gives a matrix and its info,
+// or else the content and its format.
 int read(Call& call) {
     const std::string path = call.string(1, "the path");
     const auto content = io::read(path, read_options(call));
     if (const auto* entry = std::get_if<io::Entry>(&content)) return push_entry(call, *entry);
+    if (const auto* mlf = std::get_if<std::shared_ptr<io::Mlf>>(&content)) {
+        push_transcriptions(call, **mlf);
+        return 1 + call.push("mlf");
+    }
     const auto& file = std::get<io::OpenTable>(content);
     push_table(call, file);
     return 1 + call.push(file.format);
 }
+
+int read_lines(Call& call) { return push_list(call, io::load_lines(call.string(1, "the path"))); }
 
 std::shared_ptr<io::OpenTable> receiver(const Call& call) {
     return call.object<io::OpenTable>(1, "the receiver (call methods with a colon)", "a table from nerv.open");
@@ -145,7 +152,7 @@ int continue_pass(Call& call) {
 }
 
 const Bindings kRegistered([] {
-    define("files", {{"load", load}, {"open", open}, {"read", read}, {"each", start_pass}});
+    define("files", {{"load", load}, {"open", open}, {"read", read}, {"read_lines", read_lines}, {"each", start_pass}});
     define("pass", {{"each", continue_pass}});
     define("file_table", {{"get", get},
                           {"has", has},

@@ -3,8 +3,8 @@
 
 #include "bind/options.h"
 #include "bind/registry.h"
-#include "io/files.h"
 #include "io/message.h"
+#include "io/save.h"
 
 namespace nerv::bind {
 namespace {
@@ -77,9 +77,12 @@ int save(Call& call) {
     return call.find_matrix(2) != nullptr ? save_matrix(call, path) : save_table(call, path);
 }
 
-int takes_table(Call& call) {
+// Its name, and whether it holds matrices by key.
+int format_to_write(Call& call) {
     const std::string path = call.string(1, "the path");
-    return call.push(io::takes_table(path, write_options(call, Options(call, 2, {"format"}))));
+    const io::Format& format = io::format_to_write(path, write_options(call, Options(call, 2, {"format"})));
+    call.push(format.name);
+    return 1 + call.push(format.create != nullptr);
 }
 
 int writer(Call& call) {
@@ -108,7 +111,7 @@ int close(Call& call) {
 }
 
 const Bindings kRegistered([] {
-    define("files", {{"save", save}, {"takes_table", takes_table}, {"writer", writer}});
+    define("files", {{"save", save}, {"format_to_write", format_to_write}, {"writer", writer}});
     define("file_writer", {{"write", write}, {"close", close}});
 });
 

@@ -8,7 +8,6 @@
 
 #include "io/array.h"
 #include "io/audio_length.h"
-#include "io/files.h"
 #include "io/message.h"
 #include "ops/layout.h"
 
@@ -165,11 +164,6 @@ void write_audio(Sink& sink, const Entry& entry, int container, std::span<const 
 }
 
 }  // namespace
-
-Audio load_audio(const std::string& path) {
-    const Entry entry = load(path, {.format = "audio"});
-    return {entry.matrix, entry.info.rate.value_or(0)};
-}
 
 Entry decode_audio(std::string bytes) {
     settle_audio_length(bytes);

@@ -7,14 +7,6 @@
 
 namespace nerv::io {
 
-struct Audio {
-    Matrix samples;
-    Index rate;
-};
-
-/// Reads an audio file, or standard input for "-". Errors name the file.
-Audio load_audio(const std::string& path);
-
 /// The samples in the bytes of a whole file.
 Entry decode_audio(std::string bytes);
 inline Entry read_audio(Source& source) { return decode_audio(source.rest()); }

@@ -1,7 +1,7 @@
 #include "io/mlf.h"
 
 #include <cmath>
-#include <unordered_set>
+#include <utility>
 
 #include "io/detect.h"
 #include "io/htk_names.h"
@@ -51,58 +51,48 @@ std::string parse_file_name(std::string_view words) {
 
 bool is_file_name(std::string_view line) { return line.ends_with(".lab\"") || line.ends_with(".rec\""); }
 
-class Parser {
-public:
-    void add(std::string_view line) {
-        if (state_ == State::between) {
-            // Files that were joined repeat their heading.
-            if (line != kHeading) open(line);
-        } else if (line == ".") {
-            state_ = State::between;
-        } else if (line == "///") {
-            state_ = State::in_alternative;
-        } else if (is_file_name(line)) {
-            fail("the line \".\" is missing after ", quote(names_.back()));
-        } else if (state_ == State::in_labels) {
-            transcriptions_.back().labels.push_back(parse_label(line));
-        }
-    }
-
-    std::vector<Transcription> finish() {
-        if (state_ != State::between) fail("cut short: the line \".\" is missing after ", quote(names_.back()));
-        const std::vector<std::string> keys = keys_of_htk_names(names_);
-        std::unordered_set<std::string_view> seen;
-        for (std::size_t k = 0; k < keys.size(); ++k) {
-            if (!seen.insert(keys[k]).second) fail(quote(keys[k]), " has more than one transcription");
-            transcriptions_[k].key = keys[k];
-        }
-        return std::move(transcriptions_);
-    }
-
-private:
-    enum class State : std::uint8_t { between, in_labels, in_alternative };
-
-    void open(std::string_view line) {
-        names_.push_back(parse_file_name(line));
-        transcriptions_.emplace_back();
-        state_ = State::in_labels;
-    }
-
-    State state_ = State::between;
-    std::vector<std::string> names_;
-    std::vector<Transcription> transcriptions_;
-};
-
 }  // namespace
 
-std::vector<Transcription> read_mlf(Source& source) {
+Mlf::Mlf(Source source, std::string name) : name_(std::move(name)) {
     refuse_foreign(source);
     if (source.at_end()) fail("the file is empty");
-    const std::string lines = read_text(source);
-    if (!trim(lines).starts_with(kHeading)) fail("not an MLF: it does not start with ", kHeading);
-    Parser parser;
-    for_each_line(lines, [&](std::string_view line) { parser.add(line); });
-    return parser.finish();
+    text_ = read_text(source);
+    if (!trim(text_).starts_with(kHeading)) fail("not an MLF: it does not start with ", kHeading);
+    find_transcriptions();
+}
+
+void Mlf::find_transcriptions() {
+    std::vector<std::string> names;
+    const char* body = nullptr;
+    for_each_line(text_, [&](std::string_view line) {
+        // Files that were joined repeat their heading.
+        if (body == nullptr && line != kHeading) {
+            names.push_back(parse_file_name(line));
+            body = line.data() + line.size();
+        } else if (line == ".") {
+            bodies_.emplace_back(std::exchange(body, nullptr), line.data());
+        } else if (is_file_name(line)) {
+            fail("the line \".\" is missing after ", quote(names.back()));
+        }
+    });
+    if (body != nullptr) fail("cut short: the line \".\" is missing after ", quote(names.back()));
+    keys_ = keys_of_htk_names(names);
+    for (const std::string& key : keys_) {
+        if (has(key)) fail(quote(key), " has more than one transcription");
+        index_.add(key);
+    }
+}
+
+std::vector<Label> Mlf::labels(std::string_view key) const {
+    std::vector<Label> found;
+    std::string_view body = bodies_[within(name_, [&] { return index_.position_of(key); })];
+    while (!body.empty()) {
+        const std::string_view line = trim(take_until(body, '\n'));
+        if (line == "///") break;
+        const auto place = [&] { return text(name_, ": line ", 1 + std::count(text_.data(), line.data(), '\n')); };
+        if (!line.empty()) found.push_back(within_place(place, [&] { return parse_label(line); }));
+    }
+    return found;
 }
 
 }  // namespace nerv::io

@@ -1,9 +1,8 @@
 // HTK master label files: after a line "#!MLF!#", each transcription is a file name, its labels, and a line ".".
 #pragma once
 
-#include <vector>
-
 #include "io/source.h"
+#include "io/table.h"
 
 namespace nerv::io {
 
@@ -15,12 +14,28 @@ struct Label {
     std::optional<double> score;
 };
 
-struct Transcription {
-    std::string key;
-    std::vector<Label> labels;
-};
+/// Labels are parsed when asked for: an alignment of a large corpus has tens of millions.
+class Mlf {
+public:
+    /// Later errors start with `name`.
+    Mlf(Source source, std::string name);
+    Mlf(const Mlf&) = delete;
+    Mlf& operator=(const Mlf&) = delete;
 
-/// Gives the first level of each line, and the first of several alternatives, as HTK's tools do by default.
-std::vector<Transcription> read_mlf(Source& source);
+    const std::vector<std::string>& keys() const { return keys_; }
+    bool has(std::string_view key) const { return index_.has(key); }
+
+    /// The first level of each line, and the first of several alternatives, as HTK's tools take by default.
+    std::vector<Label> labels(std::string_view key) const;
+
+private:
+    void find_transcriptions();
+
+    std::string name_;
+    std::string text_;
+    std::vector<std::string> keys_;
+    std::vector<std::string_view> bodies_;
+    KeyIndex index_;
+};
 
 }  // namespace nerv::io

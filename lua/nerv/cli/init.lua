@@ -1,11 +1,7 @@
 -- The command line of the launcher.
-local errors = require("nerv.errors")
-
 local cli = {}
 
 local COMMANDS = { info = true, convert = true, features = true }
-local LIBRARY_CALLS =
-    { load = "", open = "", read = "", each = "", get = "", save = "", writer = "", write = "", close = "" }
 
 local USAGE = [[
 usage: nerv SCRIPT [ARGS]    run a Lua script (- reads it from standard input)
@@ -44,9 +40,8 @@ end
 local function run_command(name, words)
     local succeeded, result = xpcall(function() return require("nerv.cli." .. name).run(words) end, explain)
     if succeeded then return result end
-    -- A message starts with the Lua function that failed, which means nothing to the user of a command.
-    local message = errors.without_place(result):gsub("^([%a_]+): ", LIBRARY_CALLS)
-    return fail(("nerv %s: %s"):format(name, message), 1)
+    require("nerv.cli.complain")(name, result)
+    return 1
 end
 
 ---Sets `arg` as Lua does: the script at 0, its arguments after it, and all else before.

@@ -1,32 +1,14 @@
-// Files of any format, by path or by Kaldi specifier. Errors name the file.
+// Writing a file of any format, by path or by Kaldi specifier. Errors name the file.
 #pragma once
 
 #include <unordered_set>
-#include <variant>
 
-#include "io/mlf.h"
-#include "io/table.h"
+#include "io/formats.h"
 
 namespace nerv::io {
 
-/// A table, and what to call it in messages.
-struct OpenTable {
-    std::string name;
-    std::string_view format;
-    std::shared_ptr<Table> table;
-};
-
-/// Whatever the file holds. The format is found from the content.
-std::variant<Entry, OpenTable> read(const std::string& path, const ReadOptions& options = {});
-
-/// These refuse a file that holds the other kind of thing.
-Entry load(const std::string& path, const ReadOptions& options = {});
-OpenTable open(const std::string& path, const ReadOptions& options = {});
-
-std::vector<Transcription> load_mlf(const std::string& path);
-
-/// Whether what is written to this path is a table, rather than one matrix.
-bool takes_table(const std::string& path, const WriteOptions& options = {});
+/// The format that would be written to this path.
+const Format& format_to_write(const std::string& path, const WriteOptions& options = {});
 
 /// The format is that of the extension.
 void save(const std::string& path, const Entry& entry, const WriteOptions& options = {});

@@ -1,0 +1,109 @@
+#include "io/save.h"
+
+#include "io/array.h"
+#include "io/kaldi_specifier.h"
+#include "io/message.h"
+#include "io/paths.h"
+#include "ops/copy.h"
+
+namespace nerv::io {
+namespace {
+
+void require_matching_shape(const Entry& entry) {
+    const Extents extents = fold(entry.shape());
+    if (extents.nrow * extents.ncol != entry.matrix.size()) {
+        fail("the shape ", describe(entry.shape()), " does not hold the elements of ", entry.matrix);
+    }
+}
+
+const Format& require_writable(const Format& format) {
+    if (format.name == "kaldi-scp") fail("a script file is written only beside an archive, as in ark,scp:a.ark,a.scp");
+    if (format.write == nullptr && format.create == nullptr) fail("nerv does not write ", format.description);
+    return format;
+}
+
+const Format& writable_format(const std::string& path, const WriteOptions& options) {
+    const bool is_specifier = parse_kaldi_specifier(path).has_value();
+    if (!is_specifier && !options.format) return require_writable(format_of_extension(path));
+    const Format& format = require_writable(format_named(options.format.value_or("kaldi-ark")));
+    if (is_specifier && format.name != "kaldi-ark") fail("a Kaldi specifier cannot name ", format.description);
+    return format;
+}
+
+std::unique_ptr<TableWriter> create_table(const std::string& path, const WriteOptions& options) {
+    const Format& format = writable_format(path, options);
+    if (format.create == nullptr) fail("the format ", format.name, " holds one matrix, not a table of them");
+    if (options.metadata && format.name != "safetensors") fail(format.description, " has no place for metadata");
+    const std::optional<KaldiSpecifier> specifier = parse_kaldi_specifier(path);
+    return specifier ? create_kaldi_table(*specifier) : format.create(create_file(path), options);
+}
+
+}  // namespace
+
+const Format& format_to_write(const std::string& path, const WriteOptions& options) {
+    return *within(output_name(path), [&] { return &writable_format(path, options); });
+}
+
+void save(const std::string& path, const Entry& entry, const WriteOptions& options) {
+    within(output_name(path), [&] {
+        const Format& format = writable_format(path, options);
+        if (format.write == nullptr)
+            fail(format.description, " holds matrices by key; give a table, as in { name = m }");
+        require_matching_shape(entry);
+        const std::unique_ptr<Sink> sink = create_file(path);
+        format.write(*sink, entry);
+        sink->commit();
+    });
+}
+
+void save(const std::string& path, const std::vector<Item>& items, const WriteOptions& options) {
+    Writer writer(path, options);
+    for (const Item& item : items) writer.check(item);
+    for (const Item& item : items) writer.append(item);
+    writer.close();
+}
+
+Writer::Writer(const std::string& path, const WriteOptions& options)
+    : name_(output_name(path)), writer_(within(name_, [&] { return create_table(path, options); })) {}
+
+TableWriter& Writer::active() const {
+    if (!writer_) fail(name_, closed_ ? " has been closed" : " was not written, because of an earlier error");
+    return *writer_;
+}
+
+void Writer::check(const Item& item) const {
+    const TableWriter& writer = active();
+    within(name_, [&] {
+        within_key(item.key, [&] {
+            if (keys_.contains(item.key)) fail("it has been written already");
+            require_matching_shape(item.entry);
+            writer.check(item);
+        });
+    });
+}
+
+// Taking the writer out means that a failure destroys it, and the half-written file with it.
+void Writer::append(const Item& item) {
+    std::unique_ptr<TableWriter> writer = std::move(writer_);
+    within(name_, [&] { within_key(item.key, [&] { writer->write(item); }); });
+    keys_.insert(item.key);
+    writer_ = std::move(writer);
+}
+
+void Writer::write(Item item) {
+    Matrix& m = item.entry.matrix;
+    const bool must_copy = active().keeps_matrices() || !m.device().is_host();
+    if (must_copy) m = ops::copy_as(m, kHost, m.type());
+    check(item);
+    append(item);
+}
+
+void Writer::close() {
+    if (closed_) return;
+    active();
+    const std::unique_ptr<TableWriter> writer = std::move(writer_);
+    within(name_, [&] { writer->close(); });
+    closed_ = true;
+}
+
+}  // namespace nerv::io
