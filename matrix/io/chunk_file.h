@@ -45,9 +45,10 @@ class ChunkText final : public Sink {
 public:
     void write_to(Sink& file, std::string_view metadata);
 
-private:
+protected:
     void put(std::string_view bytes) override { pieces_.emplace_back(bytes); }
 
+private:
     std::vector<std::string> pieces_;
 };
 
