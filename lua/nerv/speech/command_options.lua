@@ -23,6 +23,7 @@ end
 ---@param option nerv.CommandOption
 ---@param text string?
 local function value_of(option, text)
+    ---@type any, string
     local value, wanted = text, "a value"
     if type(option.default) == "boolean" then
         value, wanted = FLAGS[(text or ""):lower()], "true or false"
@@ -40,13 +41,14 @@ local function read_config(path, known, values)
     local number = 0
     for line in text:gmatch("([^\n]*)\n?") do
         number = number + 1
-        local word = line:match("^%s*([^#]-)%s*$") or line:match("^%s*(.-)%s*#")
-        if word ~= "" then
-            local name, value = split(word)
-            if not name then refuse("%s:%d: expected --name=value, not %s", path, number, errors.describe(word)) end
+        local word = line:gsub("#.*", ""):match("^%s*(.-)%s*$")
+        local name, value = split(word)
+        if name then
             if name == "config" then refuse("%s:%d: a config cannot name another", path, number) end
             if not known[name] then refuse("%s:%d: unknown option %s", path, number, spelled(name)) end
             values[name] = value_of(known[name], value)
+        elseif word ~= "" then
+            refuse("%s:%d: expected --name=value, not %s", path, number, errors.describe(word))
         end
     end
 end

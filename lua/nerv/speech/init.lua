@@ -18,8 +18,10 @@ local function is_list(value) return type(value) == "table" and (value[1] ~= nil
 ---@return any[]
 local function as_list(where, features)
     if is_list(features) then return features end
-    if native.core.is_matrix(features) then return { features } end
-    return errors.raise("%s: expected a matrix or a list of them, not %s", where, errors.describe(features))
+    if not native.core.is_matrix(features) then
+        errors.raise("%s: expected a matrix or a list of them, not %s", where, errors.describe(features))
+    end
+    return { features }
 end
 
 ---Lets a function from list to list take a single matrix too.
@@ -89,10 +91,7 @@ speech.cmvn = batched("cmvn", native.speech.cmvn)
 ---Kaldi's statistics of all the frames given: 2 x (ncol + 1), Double. Those of two sets add up.
 ---@param features nerv.Matrix|nerv.Matrix[]
 ---@return nerv.Matrix
-function speech.cmvn_stats(features)
-    local stats = native.speech.cmvn_stats(as_list("cmvn_stats", features))
-    return stats
-end
+function speech.cmvn_stats(features) return native.speech.cmvn_stats(as_list("cmvn_stats", features)) end
 
 ---Each row beside `left` rows before it and `right` after, with the end rows repeated.
 ---@type fun(features: nerv.Matrix|nerv.Matrix[], left: integer, right: integer): any
