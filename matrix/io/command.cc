@@ -42,7 +42,7 @@ class CommandChannel final : public Channel {
 public:
     explicit CommandChannel(const std::string& line) : command_(line, "re") {}
 
-    Index read(char* into, Index count) override {
+    Index read(Index /*position*/, char* into, Index count) override {
         const Index got = command_.running() ? read_some(command_.descriptor(), into, count) : 0;
         if (got == 0) command_.finish();
         return got;

@@ -49,9 +49,9 @@ Descriptor Descriptor::open(const std::string& path, int flags) {
     return attempt();
 }
 
-Index read_some(int descriptor, char* into, Index count) {
+Index read_some(int descriptor, char* into, Index count, std::optional<Index> position) {
     for (;;) {
-        const Index got = read(descriptor, into, count);
+        const Index got = position ? pread(descriptor, into, count, *position) : read(descriptor, into, count);
         if (got >= 0) return got;
         if (errno != EINTR) fail_to("read");
     }

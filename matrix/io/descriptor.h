@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,8 +30,8 @@ private:
     int number_;
 };
 
-/// Returns how many bytes came, which is 0 only at the end.
-Index read_some(int descriptor, char* into, Index count);
+/// Returns how many bytes came, which is 0 only at the end. With a position it is pread(2).
+Index read_some(int descriptor, char* into, Index count, std::optional<Index> position = std::nullopt);
 void write_all(int descriptor, std::string_view bytes);
 
 /// As write_all, but a reader that has gone away is an error, not the end of this process.

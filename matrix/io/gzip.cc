@@ -29,7 +29,7 @@ public:
     }
     ~GzipChannel() override { inflateEnd(&stream_); }
 
-    Index read(char* into, Index count) override {
+    Index read(Index /*position*/, char* into, Index count) override {
         count = std::min(count, kGiB);
         set_output(stream_, into, count);
         while (stream_.avail_out == count && (within_member_ || start_member())) inflate_some();

@@ -2,43 +2,15 @@
 
 #include <deque>
 
-#include "io/words.h"
+#include "io/kaldi_pass.h"
+#include "io/message.h"
 #include "ops/copy.h"
 
 namespace nerv::io {
 namespace {
 
-bool belongs_in_key(unsigned char c) { return c > ' ' && c != 0x7F; }
-
-/// Reads a key and the space after it. Gives nothing at the end of the archive.
-std::optional<std::string> read_key(Source& source) {
-    if (source.position() == 0) source.accept(kUtf8Mark);
-    while (!source.at_end() && is_space(source.peek(1)[0])) source.skip(1);
-    if (source.at_end()) return std::nullopt;
-    const Index start = source.position();
-    std::string key;
-    while (!source.at_end() && belongs_in_key(source.peek(1)[0])) {
-        if (std::ssize(key) == kMaxKeyBytes)
-            fail("the key at byte ", start, " is longer than the limit of ", kMaxKeyBytes);
-        key += source.take(1);
-    }
-    if (source.at_end()) fail("cut short after the key ", quote(key));
-    if (!is_space(source.peek(1)[0])) fail("damaged, or not a Kaldi archive: no key starts at byte ", start);
-    // A line end stays: it is all there is of an empty alignment in text.
-    if (!source.accept(" ")) source.accept("\t");
-    return key;
-}
-
-Entry read_value(Source& source, std::string_view key) {
-    Entry entry = within_key(key, [&] { return read_kaldi_object(source); });
-    entry.info.format = "kaldi-ark";
-    return entry;
-}
-
-std::optional<Item> read_item(Source& source) {
-    std::optional<std::string> key = read_key(source);
-    if (!key) return std::nullopt;
-    return Item{*key, read_value(source, *key)};
+Cursor cursor_of(std::shared_ptr<KaldiPass> pass) {
+    return [pass = std::move(pass)] { return pass->next(); };
 }
 
 /// An archive has no table of contents. Look-ups discover its keys, going only as far as they must.
@@ -90,19 +62,12 @@ class ArchiveFile final : public Archive {
 public:
     explicit ArchiveFile(Source source) : source_(std::move(source)) {}
 
-    Cursor each() override {
-        return [this, offset = Index{0}]() mutable {
-            source_.seek(offset);
-            std::optional<Item> item = read_item(source_);
-            offset = source_.position();
-            return item;
-        };
-    }
+    Cursor each() override { return cursor_of(std::make_shared<KaldiPass>(source_.twin())); }
 
 private:
     std::optional<std::string> next_key() override {
         source_.seek(discovered_bytes_);
-        std::optional<std::string> key = read_key(source_);
+        std::optional<std::string> key = read_kaldi_key(source_);
         if (!key) return key;
         const Index offset = source_.position();
         within_key(*key, [&] { skip_kaldi_object(source_); });
@@ -113,7 +78,7 @@ private:
 
     Entry read_at(Index position, std::string_view key) override {
         source_.seek(offsets_[position]);
-        return read_value(source_, key);
+        return read_kaldi_value(source_, key);
     }
 
     Source source_;
@@ -121,42 +86,22 @@ private:
     Index discovered_bytes_ = 0;
 };
 
-/// One reading of a stream. After an error its place is lost, so it repeats the error and never reads garbage.
-class Pass {
-public:
-    explicit Pass(Source source) : source_(std::move(source)) {}
-
-    std::optional<Item> next() {
-        if (failure_) std::rethrow_exception(failure_);
-        try {
-            return read_item(source_);
-        } catch (const std::exception&) {
-            failure_ = std::current_exception();
-            throw;
-        }
-    }
-
-private:
-    Source source_;
-    std::exception_ptr failure_;
-};
-
 /// A pipe or a compressed file. A loop keeps nothing, but look-ups must keep all that they pass, as Kaldi's do.
 class ArchiveStream final : public Archive {
 public:
     ArchiveStream(Source source, std::function<Source()> reopen)
-        : unread_(std::make_shared<Pass>(std::move(source))), reopen_(std::move(reopen)) {}
+        : unread_(std::make_shared<KaldiPass>(std::move(source))), reopen_(std::move(reopen)) {}
 
     Cursor each() override {
         if (look_ups_ && !reopen_) return each_by_look_up();
-        return [pass = start_pass()] { return pass->next(); };
+        return cursor_of(start_pass());
     }
 
 private:
-    std::shared_ptr<Pass> start_pass() {
+    std::shared_ptr<KaldiPass> start_pass() {
         if (unread_) return std::move(unread_);
         if (!reopen_) fail("a pipe can be read only once, and a loop has begun to");
-        return std::make_shared<Pass>(reopen_());
+        return std::make_shared<KaldiPass>(reopen_());
     }
 
     std::optional<std::string> next_key() override {
@@ -171,9 +116,9 @@ private:
         return {ops::clone(kept_[position].matrix), kept_[position].info};
     }
 
-    std::shared_ptr<Pass> unread_;
+    std::shared_ptr<KaldiPass> unread_;
     std::function<Source()> reopen_;
-    std::shared_ptr<Pass> look_ups_;
+    std::shared_ptr<KaldiPass> look_ups_;
     std::deque<Entry> kept_;
 };
 
@@ -185,7 +130,8 @@ public:
     bool keeps_matrices() const override { return false; }
 
     void check(const Item& item) const override {
-        if (item.key.empty() || std::ssize(item.key) > kMaxKeyBytes || !std::ranges::all_of(item.key, belongs_in_key)) {
+        if (item.key.empty() || std::ssize(item.key) > kMaxKeyBytes ||
+            !std::ranges::all_of(item.key, belongs_in_kaldi_key)) {
             fail("a Kaldi key must be one word of 1 to ", kMaxKeyBytes, " bytes, without spaces or control characters");
         }
         require_kaldi_can_hold(item.entry);

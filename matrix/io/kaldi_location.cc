@@ -15,6 +15,7 @@ using Range = KaldiLocation::Range;
 // Segment times round to a frame or so more than there are, and Kaldi lets a range of rows end that far out.
 constexpr Index kRowsOfGrace = 3;
 constexpr Index kMaxOffset = Index{1} << 62;
+constexpr std::string_view kObjectMarks[] = {kKaldiBinaryMark, "RIFF", "[", " ["};
 
 std::optional<Range> parse_range(std::string_view words) {
     if (words == ":") return std::nullopt;
@@ -46,15 +47,24 @@ Entry part_of(Entry entry, const KaldiLocation& location) {
     return entry;
 }
 
-// Text has no mark of its own, so after a stale offset almost any bytes would pass for an alignment.
+// A key starts its line, and one space follows it.
+bool ends_with_key(std::string_view before) {
+    if (before.empty() || !is_space(before.back())) return false;
+    before.remove_suffix(1);
+    const std::size_t gap = before.find_last_of(" \t\n");
+    return gap == std::string_view::npos || (before[gap] == '\n' && gap + 1 < before.size());
+}
+
+// An alignment in text has no mark of its own, so after a stale offset any numbers would pass for one.
 void seek_object(Source& archive, Index offset) {
-    if (offset == 0) return archive.seek(0);
+    constexpr Index kLookBack = 128;
     if (offset >= archive.size().value_or(offset + 1)) {
         fail("the offset lies past the end: there are ", archive.size().value_or(0), " bytes");
     }
-    archive.seek(offset - 1);
-    const bool follows_key = is_space(archive.take(1)[0]);
-    if (!follows_key && archive.peek(2) != kKaldiBinaryMark && archive.peek(4) != "RIFF") {
+    archive.seek(std::max(offset - kLookBack, archive.seekable() ? 0 : archive.position()));
+    const bool follows_key = ends_with_key(archive.take(offset - archive.position()));
+    const auto comes_next = [&](std::string_view mark) { return archive.peek(std::ssize(mark)) == mark; };
+    if (offset > 0 && !follows_key && std::ranges::none_of(kObjectMarks, comes_next)) {
         fail("no Kaldi object starts at this offset; the list may be older than the archive");
     }
 }

@@ -43,10 +43,12 @@ Entry load_from_archive(const std::string& place) {
     return entry;
 }
 
-// Kaldi's tables and HTK's lists may be empty, which only their names can tell from a failed download.
+// Kaldi's tables may be empty, which only their names can tell from a failed download.
 const Format& format_to_read(Source& source, const std::string& path, const ReadOptions& options) {
     if (options.format) return format_named(*options.format);
-    if (source.at_end() && (path.ends_with(".ark") || path.ends_with(".scp"))) return format_of_extension(path);
+    const auto ends_path = [&](std::string_view extension) { return path.ends_with(extension); };
+    const bool may_be_empty = std::ranges::any_of(std::array{".ark", ".ark.gz", ".scp"}, ends_path);
+    if (may_be_empty && source.at_end()) return format_of_extension(path);
     return format_of_content(source);
 }
 

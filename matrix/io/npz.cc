@@ -84,7 +84,7 @@ public:
         if (!member_) fail("cannot unpack it: ", zip_strerror(archive));
     }
 
-    Index read(char* into, Index count) override {
+    Index read(Index /*position*/, char* into, Index count) override {
         const Index got = zip_fread(member_.get(), into, std::min(count, kGiB));
         if (got < 0) fail("damaged: ", zip_file_strerror(member_.get()));
         return got;

@@ -87,7 +87,7 @@ public:
                 tensors_.push_back(within_key(item.key(), [&] { return parse_tensor(item.key(), item.value()); }));
             }
         }
-        std::ranges::stable_sort(tensors_, {}, [](const Tensor& t) { return std::pair(t.first, t.stop); });
+        std::ranges::sort(tensors_, {}, [](const Tensor& t) { return std::tie(t.first, t.stop, t.key); });
         require_tensors_to_fill_file();
     }
 

@@ -27,13 +27,13 @@ public:
         }
     }
 
-    Index read(char* into, Index count) override { return read_some(file_.number(), into, count); }
+    // Reading by position also keeps forked workers from moving each other's place in the file.
+    Index read(Index position, char* into, Index count) override {
+        return read_some(file_.number(), into, count, seekable() ? std::optional(position) : std::nullopt);
+    }
+
     std::optional<Index> size() const override { return size_; }
     bool seekable() const override { return size_.has_value(); }
-
-    void seek(Index position) override {
-        if (lseek(file_.number(), position, SEEK_SET) < 0) fail_to("seek");
-    }
 
 private:
     Descriptor file_;
@@ -44,19 +44,15 @@ class MemoryChannel final : public Channel {
 public:
     explicit MemoryChannel(std::string bytes) : bytes_(std::move(bytes)) {}
 
-    Index read(char* into, Index count) override {
-        const auto copied = static_cast<Index>(bytes_.copy(into, count, position_));
-        position_ += copied;
-        return copied;
+    Index read(Index position, char* into, Index count) override {
+        return static_cast<Index>(bytes_.copy(into, count, position));
     }
 
     std::optional<Index> size() const override { return std::ssize(bytes_); }
     bool seekable() const override { return true; }
-    void seek(Index position) override { position_ = position; }
 
 private:
     std::string bytes_;
-    Index position_ = 0;
 };
 
 [[noreturn]] void fail_cut_short(Index position, Index needed, Index left) {
@@ -90,7 +86,7 @@ void Source::fill(Index count) {
     const Index wanted = std::max(count, kReadAhead);
     while (stop_ < count) {
         if (stop_ == capacity_) reserve(std::max(kReadAhead, 2 * capacity_));
-        const Index got = channel_->read(buffer_.get() + stop_, std::min(wanted, capacity_) - stop_);
+        const Index got = channel_->read(position_ + stop_, buffer_.get() + stop_, std::min(wanted, capacity_) - stop_);
         if (got == 0) return;
         stop_ += got;
     }
@@ -128,13 +124,15 @@ std::string_view Source::take(Index count) {
 void Source::read(void* into, Index count) {
     auto* bytes = static_cast<char*>(into);
     auto done = static_cast<Index>(peek(count < kReadAhead ? count : buffered()).copy(bytes, count));
-    first_ += done;
+    advance(done);
+    // The rest goes past the buffer, which then no longer holds the bytes just before the position.
+    if (done < count) first_ = stop_ = 0;
     while (done < count) {
-        const Index got = channel_->read(bytes + done, count - done);
-        if (got == 0) fail_cut_short(std::exchange(position_, position_ + done), count, done);
+        const Index got = channel_->read(position_, bytes + done, count - done);
+        if (got == 0) fail_cut_short(position_ - done, count, done);
         done += got;
+        position_ += got;
     }
-    position_ += count;
 }
 
 void Source::skip(Index count) {
@@ -174,7 +172,6 @@ void Source::seek(Index position) {
     if (distance >= -first_ && distance <= buffered()) return advance(distance);
     if (size_ && position > *size_) fail("byte ", position, " lies past the end: there are ", *size_, " bytes");
     if (seekable()) {
-        channel_->seek(position);
         position_ = position;
         first_ = stop_ = 0;
         return;

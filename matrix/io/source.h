@@ -19,8 +19,9 @@ public:
     Channel& operator=(const Channel&) = delete;
     virtual ~Channel() = default;
 
-    /// Returns how many bytes came, which is 0 only at the end.
-    virtual Index read(char* into, Index count) = 0;
+    /// Returns how many bytes came, which is 0 only at the end. `position` is where the last read ended, unless the
+    /// channel is seekable: then it may be anywhere, and several threads may read at once.
+    virtual Index read(Index position, char* into, Index count) = 0;
 
     /// The number of bytes in all, if that is known before they are read.
     virtual std::optional<Index> size() const { return std::nullopt; }
@@ -28,19 +29,21 @@ public:
     virtual Index allowance() const { return kMaxUnpackedBytes; }
 
     virtual bool seekable() const { return false; }
-    virtual void seek(Index /*position*/) {}
 };
 
 /// A view that a Source returns lasts until the next call on it.
 class Source {
 public:
-    explicit Source(std::unique_ptr<Channel> channel) : channel_(std::move(channel)), size_(channel_->size()) {}
+    explicit Source(std::shared_ptr<Channel> channel) : channel_(std::move(channel)), size_(channel_->size()) {}
 
     /// A file, or standard input for "-". Errors do not name the path.
     static Source of_file(const std::string& path);
     static Source of_memory(std::string bytes);
     /// `source` itself if it is seekable, else all its bytes in memory.
     static Source made_seekable(Source source);
+
+    /// Another reader of a seekable source, from its start, which another thread may use.
+    Source twin() const { return Source(channel_); }
 
     std::optional<Index> size() const { return size_; }
     Index position() const { return position_; }
@@ -92,7 +95,7 @@ private:
     void reserve(Index capacity);
     void advance(Index count);
 
-    std::unique_ptr<Channel> channel_;
+    std::shared_ptr<Channel> channel_;
     std::optional<Index> size_;
     Index position_ = 0;
     std::unique_ptr<char, Free> buffer_;

@@ -1,0 +1,6 @@
+#include "io/audio.h"
+#include "harness.h"
+
+using namespace nerv::io;
+
+void fuzz(const std::string& bytes) { decode_audio(bytes); }

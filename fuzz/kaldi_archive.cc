@@ -1,0 +1,8 @@
+#include "io/kaldi_archive.h"
+#include "harness.h"
+
+using namespace nerv::io;
+
+void fuzz(const std::string& bytes) {
+    as_file_and_pipe(bytes, [](Source source) { read_whole_table(*open_kaldi_archive(std::move(source))); });
+}

@@ -1,0 +1,42 @@
+-- usage: nerv fuzz/seeds.lua FOLDER
+-- Writes small valid files of every format, from which the fuzzers start.
+local folder = assert(arg[1], "usage: nerv fuzz/seeds.lua FOLDER") .. "/"
+
+local function write(name, content)
+    local file = assert(io.open(folder .. name, "wb"))
+    file:write(content)
+    file:close()
+end
+
+local m = nerv.MMatrixFloat({ { 0.5, -0.25 }, { 0.125, 0.1 }, { 0, 0.75 } })
+local mixed = { floats = m, doubles = m:to(nerv.MMatrixDouble), labels = nerv.MMatrixInt({ { 3, 1, 2 } }) }
+for _, extension in ipairs({ "wav", "flac", "htk", "mat", "npy", "npy.gz", "txt", "csv", "tsv" }) do
+    nerv.save(folder .. "one." .. extension, m, { rate = 8000, columns = { "left", "right" } })
+end
+for _, extension in ipairs({ "ark", "ark.gz", "npz", "safetensors" }) do
+    nerv.save(folder .. "table." .. extension, mixed)
+end
+nerv.save(("ark,t:%stext.ark"):format(folder), mixed)
+
+local compressed_header = "\0\0\0\0\0\0\128\63\2\0\0\0\1\0\0\0"
+write(
+    "compressed.ark",
+    ("a \0BCM %s%sb \0BCM2 %sabcdc \0BCM3 %sab"):format(
+        compressed_header,
+        "aabbccddxy",
+        compressed_header,
+        compressed_header
+    )
+)
+write("compressed.htk", "\0\0\0\7\0\1\134\160\0\2\4\6" .. "\63\128\0\0\0\0\0\0" .. "\0\1\0\2\0\3")
+write("checksum.htk", "\0\0\0\1\0\1\134\160\0\4\16\9" .. "\0\0\0\1" .. "\0\1")
+local dictionary = "{'descr': '>u2', 'fortran_order': True, 'shape': (2L, 3, 2)}\n"
+write("fortran.npy", "\147NUMPY\1\0" .. string.char(#dictionary, 0) .. dictionary .. ("ab"):rep(12))
+local sphere = "NIST_1A\n   1024\nchannel_count -i 1\nsample_count -i 2\nsample_rate -i 8000\nsample_n_bytes -i 2\n"
+    .. "sample_byte_format -s2 01\nend_head\n"
+write("one.sph", sphere .. (" "):rep(1024 - #sphere) .. "abcd")
+write("labels.mlf", '#!MLF!#\n"*/a.lab"\n0 100000 "s\\151l" -1.5 word\n///\nx\n.\n"b\\a.rec"\nyes\n.\n')
+write("kaldi.scp", "a a.ark:12[0:3,1:1]\nb sox b.wav -t wav - |\nc recording 0.1 0.5 1\n")
+write("htk.scp", 'a.fea=all.fea[0,9]\n"b c.fea"\n')
+write("specifier", "ark,t,scp:a.ark,a.scp")
+write("spreadsheet.csv", '\239\187\191Title\r\n"a ""b""";c\r\n1.234,5;-2\r\n;\r\n3;4e1\r\n')
