@@ -1,8 +1,7 @@
 // Each SIMD lane takes a frame of its own, so the FFT needs no shuffles and every size runs at full width.
 #include "kernels/features.h"
 
-#include <hwy/aligned_allocator.h>
-
+#include <memory>
 #include <numbers>
 
 #include "core/kernel.h"
@@ -40,9 +39,8 @@ HWY_INLINE void direction(Frames turns, Frames& cos, Frames& sin) {
 
 void compute_rows(const Features kernel, Index first, Index stop) {
     const Index area = kernel.work_size() * kFramesAtOnce;
-    const auto memory = hwy::AllocateAligned<float>(2 * area);
-    if (!memory) throw std::bad_alloc();
-    float* samples = memory.get();
+    const auto both_areas = std::make_unique_for_overwrite<Complex<Frames>[]>(kernel.work_size());
+    auto* samples = reinterpret_cast<float*>(both_areas.get());
     float* uniforms = samples + area;
 
     for (Index row = first; row < stop; row += kFramesAtOnce) {
