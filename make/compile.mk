@@ -33,6 +33,7 @@ LINK = $(CXX) -shared -fopenmp $(CXXFLAGS) $(LDFLAGS) -Wl,-z,nodelete,--as-neede
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 BIND_SOURCES := $(wildcard matrix/bind/*.cc)
+EMBED_SOURCES := $(wildcard embed/*.cc)
 CUDA_SOURCES := $(wildcard matrix/cuda/*.cu matrix/cuda/*.cc)
 HOST_SOURCES := $(filter-out $(BIND_SOURCES) $(CUDA_SOURCES),$(wildcard matrix/host/*.cc) \
                 $(filter-out matrix/host/%,$(wildcard matrix/*.cc matrix/*/*.cc)))
@@ -41,8 +42,9 @@ HOST_SOURCES := $(filter-out $(BIND_SOURCES) $(CUDA_SOURCES),$(wildcard matrix/h
 remember = mkdir -p $(@D); echo '$(subst ','\'',$(1))' | cmp -s - $@ || echo '$(subst ','\'',$(1))' > $@
 
 .PHONY: host spec-programs always
-all: host
+all: host $(BUILD)/libnerv_embed.so
 host: $(BUILD)/nerv_native.so
+spec-programs: $(BUILD)/embed-example $(BUILD)/c-api-spec
 
 $(BUILD)/host.flags: always
 	@$(if $(NO_PACKAGE_CHECK),,make/packages check build)
@@ -65,11 +67,23 @@ $(BUILD)/libnerv.so: $(call objects,$(HOST_SOURCES)) $(BUILD)/sources.list
 
 $(BUILD)/nerv_native.so: $(call objects,$(BIND_SOURCES)) $(BUILD)/libnerv.so
 	@echo "link $@"
-	@$(LINK) $^ -o $@
+	@$(LINK) -Wl,-soname,$(@F) $^ -o $@
+
+# It finds the Lua library through the link beside it.
+$(BUILD)/libnerv_embed.so: $(call objects,$(EMBED_SOURCES)) $(BUILD)/nerv_native.so $(BUILD)/libnerv.so
+	@echo "link $@"; ln -sfnr lua $(BUILD)/lua
+	@$(LINK) -Wl,-soname,$(@F),--no-as-needed $^ $(call package_flags,--libs luajit) -o $@
+
+$(BUILD)/embed-example: examples/embed.c
+$(BUILD)/c-api-spec: spec/capi/memory.c
+$(BUILD)/embed-example $(BUILD)/c-api-spec: $(BUILD)/libnerv_embed.so
+	@echo "compile $(filter %.c,$^)"
+	@$(CC) -std=c99 -pedantic $(WARNINGS) $(CXXFLAGS) -Imatrix -Iembed $(filter %.c,$^) \
+	    -L$(BUILD) -Wl,-rpath,'$$ORIGIN' -lnerv_embed -lnerv -o $@
 
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc))
 ifneq ($(NVCC),)
 include make/cuda.mk
 endif
 
--include $(patsubst %.o,%.d,$(call objects,$(HOST_SOURCES) $(BIND_SOURCES) $(CUDA_SOURCES)))
+-include $(patsubst %.o,%.d,$(call objects,$(HOST_SOURCES) $(BIND_SOURCES) $(EMBED_SOURCES) $(CUDA_SOURCES)))

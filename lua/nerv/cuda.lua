@@ -1,4 +1,6 @@
 -- nerv.cuda. Nothing here touches the driver until it is called.
+local checks = require("nerv.checks")
+local class = require("nerv.class")
 local native = require("nerv.native")
 
 local cuda = {}
@@ -30,5 +32,61 @@ cuda.set_limit = native.cuda.set_limit
 ---Gives cached memory back to the driver.
 ---@type fun()
 cuda.trim = native.cuda.trim
+
+---A queue of GPU work. Work on different streams may run at the same time.
+---@class nerv.Stream
+---@field wait fun(self: nerv.Stream, other: nerv.Stream|nerv.Event): nerv.Stream holds later work until `other` is done
+---@field synchronize fun(self: nerv.Stream): nerv.Stream
+local Stream = class.adopt(
+    native.stream,
+    "nerv.cuda.Stream",
+    nil,
+    function(_, options)
+        return native.cuda.Stream(checks.options("Stream", options, { background = checks.flag }).background or false)
+    end
+)
+
+local function return_to(stream, succeeded, ...)
+    native.cuda.run(stream)
+    if not succeeded then error(..., 0) end
+    return ...
+end
+
+---Calls `body(...)` with this as the current stream, and returns its results.
+---@param body function
+---@param ... any
+---@return any ...
+function Stream:run(body, ...)
+    checks.value("run", "the argument", body, checks.callback)
+    return return_to(native.cuda.run(self), pcall(body, ...))
+end
+
+---The GPU starts the work of a `background` stream only when other streams have none waiting.
+---@type fun(options: { background: boolean? }?): nerv.Stream
+cuda.Stream = Stream --[[@as function]]
+
+---The stream that ops are queued on.
+---@type fun(): nerv.Stream
+cuda.current_stream = native.cuda.current_stream
+
+---A point in a stream's work.
+---@class nerv.Event
+---@field record fun(self: nerv.Event, stream: nerv.Stream?): nerv.Event marks the end of what the stream holds now
+---@field done fun(self: nerv.Event): boolean
+---@field synchronize fun(self: nerv.Event): nerv.Event
+---@field seconds_since fun(self: nerv.Event, start: nerv.Event): number waits for both
+
+---@type fun(): nerv.Event
+cuda.Event = class.adopt(native.event, "nerv.cuda.Event", nil, native.cuda.Event)
+
+---Recorded GPU work. Calling it is the same as `replay`.
+---@class nerv.Graph
+---@field replay fun(self: nerv.Graph): nerv.Graph
+local Graph = class.adopt(native.graph, "nerv.cuda.Graph")
+rawset(Graph, "__call", native.graph.replay)
+
+---Records the GPU work that `body` queues, without running it. Returns the graph, and then what `body` returned.
+---@type fun(body: function): nerv.Graph, ...
+cuda.capture = native.cuda.capture
 
 return cuda

@@ -22,7 +22,9 @@ nerv.include = utilities.include
 
 require("nerv.matrix")
 nerv.cuda = require("nerv.cuda")
+nerv.from_dlpack = require("nerv.matrix.foreign").from_dlpack
 nerv.speech = require("nerv.speech")
+require("nerv.texture")
 
 for name, value in pairs(require("nerv.files")) do
     nerv[name] = value

@@ -7,6 +7,7 @@
 ---@class nerv.MatrixClass
 ---@field __typename string
 ---@field new_from_host fun(m: nerv.Matrix): nerv.Matrix
+---@field wrap fun(pointer: ffi.cdata*, nrow: number?, ncol: number?, options: table?): nerv.Matrix
 ---@overload fun(nrow: integer, ncol: integer, options: { pinned: boolean? }?): nerv.Matrix
 ---@overload fun(rows: number[][], options: { pinned: boolean? }?): nerv.Matrix
 
@@ -32,6 +33,7 @@
 ---@field ptr fun(self: nerv.Matrix): ffi.cdata*
 ---@field rows fun(self: nerv.Matrix, first: integer, stop: integer): nerv.Matrix
 ---@field cols fun(self: nerv.Matrix, first: integer, stop: integer): nerv.Matrix
+---@field to_dlpack fun(self: nerv.Matrix): ffi.cdata*
 ---@field free fun(self: nerv.Matrix)
 ---@field create fun(self: nerv.Matrix): nerv.Matrix
 ---@field clone fun(self: nerv.Matrix): nerv.Matrix

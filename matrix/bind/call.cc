@@ -4,6 +4,7 @@
 
 #include "bind/collector.h"
 #include "bind/userdata.h"
+#include "core/capture.h"
 #include "core/gpu.h"
 
 namespace nerv::bind {
@@ -29,8 +30,11 @@ std::string describe(const Call& call, int at) {
 Device MatrixClass::device() const { return on_host ? kHost : gpu().current_device(); }
 
 int finalize(lua_State* L) {
-    if (auto* box = box_at<MatrixBox>(L, 1)) box->matrix.reset();
-    if (auto* box = box_at<ObjectBox>(L, 1)) box->object.reset();
+    if (auto* box = box_at<MatrixBox>(L, 1); box != nullptr && box->matrix) {
+        if (current_capture() != nullptr) discard(std::make_shared<Matrix>(*box->matrix));
+        box->matrix.reset();
+    }
+    if (auto* box = box_at<ObjectBox>(L, 1)) discard(std::move(box->object));
     return 0;
 }
 
@@ -170,6 +174,8 @@ void Call::anchor(int at) const {
     lua_rawseti(L, -2, 1);
     lua_setfenv(L, -2);
 }
+
+bool Call::is_anchored(int at) const { return find_matrix(at) != nullptr && box_at<MatrixBox>(L, at)->anchors; }
 
 int Call::push_object(const char* table, std::shared_ptr<void> object, const std::type_info& type) const {
     collect_if_due(L);

@@ -98,6 +98,7 @@ public:
 
     /// Makes the matrix on top of the stack, and its views, keep the value at `at` alive.
     void anchor(int at) const;
+    bool is_anchored(int at) const;
 
 private:
     int push_matrix(Matrix m, bool is_row) const;

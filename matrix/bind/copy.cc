@@ -3,6 +3,7 @@
 #include "bind/registry.h"
 #include "ops/checks.h"
 #include "ops/layout.h"
+#include "ops/texture.h"
 
 namespace nerv::bind {
 namespace {
@@ -26,12 +27,20 @@ int copy_rows(const Call& call, const Matrix& dst, const Matrix& src) {
 
 int copy_from(Call& call) {
     const Matrix& dst = call.self();
-    return copy_rows(call, dst, call.matrix(2, "the source"));
+    const auto texture = call.find_object<Texture>(2);
+    if (!texture) return copy_rows(call, dst, call.matrix(2, "the source"));
+    call.require_at_most(2);
+    ops::copy(dst, *texture);
+    return call.push_self();
 }
 
 int copy_to(Call& call) {
     const Matrix& src = call.self();
-    return copy_rows(call, call.matrix(2, "the destination"), src);
+    const auto texture = call.find_object<Texture>(2);
+    if (!texture) return copy_rows(call, call.matrix(2, "the destination"), src);
+    call.require_at_most(2);
+    ops::copy(*texture, src);
+    return call.push_self();
 }
 
 int to(Call& call) {

@@ -150,8 +150,9 @@ int property(Call& call) {
 }
 
 int address(Call& call) {
-    call.push(std::bit_cast<Index>(call.self().view().data));
-    return 1;
+    const Matrix& m = call.self();
+    m.block()->expose();
+    return call.push(std::bit_cast<Index>(m.view().data));
 }
 
 int free_storage(Call& call) {
@@ -180,6 +181,7 @@ const Bindings kRegistered([] {
            {{"index", index},
             {"assign", assign},
             {"ptr", address},
+            {"version", [](Call& call) { return call.push(call.self().block()->version()); }},
             {"is_matrix", [](Call& call) { return call.push(call.find_matrix(1) != nullptr); }},
             {"is_freed", [](Call& call) { return call.push(!call.find_matrix(1) || call.find_matrix(1)->freed()); }}});
     // One for each class, so that errors start with its name.

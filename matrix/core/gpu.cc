@@ -47,13 +47,18 @@ const Module& cuda_module() {
 
 Gpu& gpu() {
     Gpu* loaded = cuda_module().gpu;
-    if (loaded == nullptr || forked) fail("no GPU is usable: ", why_no_gpu());
+    if (loaded == nullptr || forked) throw NoGpu("no GPU is usable: " + why_no_gpu());
     return *loaded;
 }
 
 std::string why_no_gpu() {
     if (forked) return "CUDA does not survive a fork; fork before the first use of the GPU";
     return cuda_module().problem;
+}
+
+Device locate(const void* data) {
+    const bool has_driver = started || dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+    return has_driver && why_no_gpu().empty() ? gpu().locate(data) : kHost;
 }
 
 bool gpu_in_use() { return started && !forked; }

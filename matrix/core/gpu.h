@@ -1,14 +1,21 @@
 // What the rest of nerv needs from the CUDA module, besides kernels. Nothing here includes a CUDA header.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
+#include "core/error.h"
 #include "core/storage.h"
 
 namespace nerv {
 
 class Matrix;
+
+class NoGpu : public Error {
+public:
+    using Error::Error;
+};
 
 struct GpuMemory {
     Index active;     ///< held by live matrices
@@ -41,6 +48,38 @@ public:
     virtual double seconds_since(Event& start) = 0;
 };
 
+/// Queued work, recorded so that it can be queued again with one call. It keeps the memory that it uses alive.
+class Graph {
+public:
+    virtual ~Graph() = default;
+    /// How many random draws one replay takes.
+    virtual std::uint64_t draws() const = 0;
+    /// Queues the work on the current stream, with its draws numbered from `first_draw`.
+    virtual void replay(std::uint64_t seed, std::uint64_t first_draw) = 0;
+};
+
+/// A CUDA array, as rows of elements. A pixel's channels lie side by side.
+class Texture : public Block {
+public:
+    struct Layout {
+        Device device;
+        Type type;
+        Index nrow, ncol;
+    };
+
+    const Layout& layout() const { return layout_; }
+
+    /// Each takes a matrix of the same shape and device. Only `write` converts.
+    virtual void write(const Matrix& src) = 0;
+    virtual void read(const Matrix& dst) = 0;
+
+protected:
+    Texture(Layout layout, Index owned) : Block(nullptr, owned), layout_(layout) {}
+
+private:
+    Layout layout_;
+};
+
 class Gpu {
 public:
     virtual ~Gpu() = default;
@@ -66,11 +105,20 @@ public:
     /// Queues a pitched copy between a pinned matrix and a GPU matrix of one type and shape.
     virtual void transfer(const Matrix& dst, const Matrix& src) = 0;
 
-    virtual std::shared_ptr<Stream> make_stream() = 0;
+    /// The GPU starts the work of a `background` stream only when other streams have none waiting.
+    virtual std::shared_ptr<Stream> make_stream(bool background) = 0;
     virtual std::shared_ptr<Event> make_event() = 0;
     virtual std::shared_ptr<Stream> current_stream(Device device) = 0;
     /// Makes `stream` current on its device, for this thread, and returns the one that was.
     virtual std::shared_ptr<Stream> exchange_stream(std::shared_ptr<Stream> stream) = 0;
+
+    /// Records what `body` queues on the current stream, instead of running it.
+    virtual std::shared_ptr<Graph> capture(const std::function<void()>& body) = 0;
+
+    /// A texture of zeros.
+    virtual std::shared_ptr<Texture> make_texture(const Texture::Layout& layout) = 0;
+    /// A two-dimensional texture of this thread's current OpenGL context.
+    virtual std::shared_ptr<Texture> register_gl_texture(unsigned name) = 0;
 };
 
 /// Loads the CUDA module on first use. Without a usable GPU it raises one line that says what is missing.
@@ -78,6 +126,9 @@ Gpu& gpu();
 
 /// Why gpu() would fail, or "" if it would not.
 std::string why_no_gpu();
+
+/// The device that an address belongs to. A process that has not loaded the driver is not made to.
+Device locate(const void* data);
 
 /// Whether this process has started CUDA and may still call it.
 bool gpu_in_use();

@@ -4,6 +4,7 @@
 
 #include <typeinfo>
 
+#include "core/capture.h"
 #include "core/device.h"
 #include "core/gpu.h"
 
@@ -20,7 +21,11 @@ KernelSlots& kernel_slots(const char* name) noexcept;
 template <class Arguments>
 void launch(Device device, const Arguments& arguments) {
     static const KernelSlots& slots = kernel_slots(typeid(Arguments).name());
-    if (!device.is_host()) gpu().activate(device);
+    if (device.is_host()) {
+        require_not_capturing("an op on a host matrix");
+    } else {
+        gpu().activate(device);
+    }
     reinterpret_cast<void (*)(const Arguments&)>(device.is_host() ? slots.host : slots.cuda)(arguments);
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ostream>
 
+#include "core/capture.h"
+
 namespace nerv {
 namespace {
 
@@ -30,8 +32,10 @@ Matrix::Matrix(Device device, Type type, Index nrow, Index ncol, Fill fill)
     : Matrix(device, allocate_rows(device, type, nrow, ncol, fill), type, nrow, ncol,
              padded_stride(device, type, ncol)) {}
 
-Matrix::Matrix(Device device, std::shared_ptr<Block> block, Type type, Index nrow, Index ncol, Index stride)
+Matrix::Matrix(Device device, std::shared_ptr<Block> block, Type type, Index nrow, Index ncol, Index stride,
+               Index offset)
     : storage_(std::make_shared<Storage>(Storage{device, std::move(block)})),
+      offset_(offset),
       nrow_(nrow),
       ncol_(ncol),
       stride_(stride),
@@ -79,6 +83,8 @@ Matrix Matrix::reshaped(Index nrow, Index ncol) const {
     other.stride_ = ncol;
     return other;
 }
+
+void Matrix::free() const { discard(std::move(storage_->block)); }
 
 // Addresses are compared, not storages, because wrapped memory may alias anything.
 bool Matrix::overlaps(const Matrix& other) const {

@@ -18,8 +18,9 @@ public:
     /// Host rows are contiguous. GPU rows are padded, for wide loads and tensor cores.
     Matrix(Device device, Type type, Index nrow, Index ncol, Fill fill = Fill::zeros);
 
-    /// A window at the start of `block`, which the caller has made large enough.
-    Matrix(Device device, std::shared_ptr<Block> block, Type type, Index nrow, Index ncol, Index stride);
+    /// A window `offset` bytes into `block`, which the caller has made large enough.
+    Matrix(Device device, std::shared_ptr<Block> block, Type type, Index nrow, Index ncol, Index stride,
+           Index offset = 0);
 
     /// A matrix without padding, on either device.
     static Matrix packed(Device device, Type type, Index nrow, Index ncol, Fill fill = Fill::none);
@@ -40,7 +41,7 @@ public:
 
     /// The elements, ready to use: on the host at once, on a GPU by work on the current stream.
     View view() const {
-        block()->prepare();
+        block()->use();
         return unordered_view();
     }
 
@@ -66,7 +67,7 @@ public:
     bool same_elements(const Matrix& other) const;
 
     /// Releases the storage now. Any later use of this matrix or its views is an error.
-    void free() const { storage_->block.reset(); }
+    void free() const;
     bool freed() const { return !storage_->block; }
     Index sharers() const { return storage_.use_count(); }
 
@@ -75,7 +76,7 @@ public:
 
 private:
     std::shared_ptr<Storage> storage_;
-    Index offset_ = 0;
+    Index offset_;
     Index nrow_;
     Index ncol_;
     Index stride_;

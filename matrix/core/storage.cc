@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "core/capture.h"
 #include "core/error.h"
 #include "core/gpu.h"
 #include "core/units.h"
@@ -76,18 +77,6 @@ std::shared_ptr<Block> allocate_host(Index bytes, Fill fill) {
     throw OutOfMemory(text("out of host memory: cannot allocate ", Bytes{bytes}));
 }
 
-template <class Attempt>
-std::shared_ptr<Block> with_second_try(Attempt attempt) {
-    try {
-        return attempt();
-    } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): the second try reports it.
-    }
-    if (const Collector collector = thread_collector(); collector.collect != nullptr)
-        collector.collect(collector.state);
-    if (gpu_in_use()) gpu().trim();
-    return attempt();
-}
-
 }  // namespace
 
 Block::Block(void* data, Index owned) : data_(static_cast<std::byte*>(data)), owned_(owned) {
@@ -96,9 +85,24 @@ Block::Block(void* data, Index owned) : data_(static_cast<std::byte*>(data)), ow
 
 Block::~Block() { live_bytes.fetch_sub(owned_, std::memory_order_relaxed); }
 
+std::shared_ptr<Block> with_second_try(const std::function<std::shared_ptr<Block>()>& attempt) {
+    try {
+        return attempt();
+    } catch (const OutOfMemory&) {
+        // Nothing can be released until a capture ends.
+        if (current_capture() != nullptr) throw;
+    }
+    const Collector collector = thread_collector();
+    if (collector.collect != nullptr) collector.collect(collector.state);
+    if (gpu_in_use()) gpu().trim();
+    return attempt();
+}
+
 std::shared_ptr<Block> allocate(Device device, Index bytes, Fill fill) {
-    return with_second_try(
-        [&] { return device.is_host() ? allocate_host(bytes, fill) : gpu().allocate(device, bytes, fill); });
+    const auto attempt = [&] {
+        return device.is_host() ? allocate_host(bytes, fill) : gpu().allocate(device, bytes, fill);
+    };
+    return with_second_try(std::cref(attempt));
 }
 
 std::shared_ptr<Block> allocate_pinned(Index bytes, Fill fill) {
@@ -109,8 +113,10 @@ std::shared_ptr<Block> allocate_pinned(Index bytes, Fill fill) {
 }
 
 std::shared_ptr<Block> borrow(Device device, void* data, std::shared_ptr<void> owner) {
-    if (device.is_host()) return std::make_shared<BorrowedBlock>(data, std::move(owner));
-    return gpu().borrow(device, data, std::move(owner));
+    auto block = device.is_host() ? std::make_shared<BorrowedBlock>(data, std::move(owner))
+                                  : gpu().borrow(device, data, std::move(owner));
+    block->expose();
+    return block;
 }
 
 Index allocated_bytes() { return live_bytes.load(std::memory_order_relaxed); }

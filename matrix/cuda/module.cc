@@ -1,8 +1,10 @@
 // The CUDA module's side of core/gpu.h.
 #include "cuda/faults.h"
+#include "cuda/graph.h"
 #include "cuda/pinned.h"
 #include "cuda/pool.h"
 #include "cuda/streams.h"
+#include "cuda/texture.h"
 
 namespace nerv::cuda {
 namespace {
@@ -30,6 +32,7 @@ public:
     void activate(Device device) override { cuda::activate(device); }
 
     void synchronize() override {
+        require_not_capturing("a wait for the GPU");
         activate(chosen);
         check(cudaDeviceSynchronize());
         raise_pending_fault();
@@ -66,12 +69,24 @@ public:
 
     void transfer(const Matrix& dst, const Matrix& src) override { cuda::transfer(dst, src); }
 
-    std::shared_ptr<Stream> make_stream() override { return std::make_shared<CudaStream>(chosen); }
+    std::shared_ptr<Stream> make_stream(bool background) override {
+        return std::make_shared<CudaStream>(chosen, background);
+    }
     std::shared_ptr<Event> make_event() override { return cuda::make_event(); }
     std::shared_ptr<Stream> current_stream(Device device) override { return cuda::current_stream(device); }
 
     std::shared_ptr<Stream> exchange_stream(std::shared_ptr<Stream> stream) override {
         return cuda::exchange_stream(std::static_pointer_cast<CudaStream>(stream));
+    }
+
+    std::shared_ptr<Graph> capture(const std::function<void()>& body) override { return capture_graph(chosen, body); }
+
+    std::shared_ptr<Texture> make_texture(const Texture::Layout& layout) override {
+        return std::make_shared<ArrayTexture>(layout);
+    }
+
+    std::shared_ptr<Texture> register_gl_texture(unsigned name) override {
+        return cuda::register_gl_texture(chosen, name);
     }
 
 private:

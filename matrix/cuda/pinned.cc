@@ -102,6 +102,7 @@ public:
 
     void prepare() override {
         gpu();
+        require_not_capturing("the use of a pinned matrix");
         if (memory_.copies.empty()) return;
         for (const PendingCopy& copy : memory_.copies) copy.end.wait();
         const bool is_read_from_gpu = std::ranges::any_of(memory_.copies, &PendingCopy::writes);

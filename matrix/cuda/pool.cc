@@ -5,22 +5,24 @@
 #include <mutex>
 #include <vector>
 
+#include "cuda/graph.h"
+
 namespace nerv::cuda {
 namespace {
 
 // Remembers the streams that use a block. The first is the one that made it.
 class StreamedBlock : public Block {
-public:
+protected:
     // A stream's first use must follow the allocation, and what was queued to fill the block.
     void prepare() override {
         gpu();
         const std::shared_ptr<CudaStream>& stream = current_stream(home_->device());
+        if (Recording* recording = current_recording()) return recording->keep(shared_from_this(), *stream);
         if (stream == home_ || std::ranges::find(guests_, stream) != guests_.end()) return;
         stream->wait(*home_);
         guests_.push_back(stream);
     }
 
-protected:
     StreamedBlock(void* data, Index owned, std::shared_ptr<CudaStream> home)
         : Block(data, owned), home_(std::move(home)) {}
 
@@ -76,7 +78,7 @@ Pool& Pool::of(Device device) {
     return *pool;
 }
 
-Pool::Pool(Device device) : device_(device), releases_(device) {
+Pool::Pool(Device device) : device_(device), releases_(device), aside_(std::make_shared<CudaStream>(device)) {
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {cudaMemLocationTypeDevice, device.gpu};
@@ -95,7 +97,9 @@ void Pool::charge(Index bytes) {
 
 std::shared_ptr<Block> Pool::allocate(Index bytes, Fill fill) {
     activate(device_);
-    const std::shared_ptr<CudaStream>& stream = current_stream(device_);
+    // What a graph uses is allocated once, outside it. Only the zeroing is replayed.
+    Recording* recording = current_recording();
+    const std::shared_ptr<CudaStream>& stream = recording != nullptr ? aside_ : current_stream(device_);
     charge(bytes);
     void* data = nullptr;
     const cudaError_t status = cudaMallocFromPoolAsync(&data, std::max<Index>(bytes, 1), pool_, stream->get());
@@ -108,8 +112,9 @@ std::shared_ptr<Block> Pool::allocate(Index bytes, Fill fill) {
     check(status);
     auto block = std::make_shared<PoolBlock>(*this, data, bytes, stream);
     peak_ = std::max(peak_.load(), active_.load());
-    if (fill == Fill::zeros) check(cudaMemsetAsync(data, 0, bytes, stream->get()));
-    if (limit_ != std::numeric_limits<Index>::max()) check(cudaMemPoolTrimTo(pool_, limit_));
+    if (recording != nullptr) block->use();
+    if (fill == Fill::zeros) check(cudaMemsetAsync(data, 0, bytes, active_stream()));
+    if (recording == nullptr && limit_ != std::numeric_limits<Index>::max()) check(cudaMemPoolTrimTo(pool_, limit_));
     return block;
 }
 
@@ -135,6 +140,7 @@ void Pool::set_limit(Index bytes) {
 }
 
 void Pool::trim() {
+    require_not_capturing("trimming the pool");
     activate(device_);
     check(cudaDeviceSynchronize());
     check(cudaMemPoolTrimTo(pool_, 0));

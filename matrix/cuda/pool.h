@@ -32,6 +32,8 @@ private:
     cudaMemPool_t pool_ = nullptr;
     /// Frees what several streams have used, so that none of them has to wait for another.
     CudaStream releases_;
+    /// Allocates while the current stream is being captured.
+    std::shared_ptr<CudaStream> aside_;
     std::atomic<Index> active_{0};
     std::atomic<Index> peak_{0};
     std::atomic<Index> limit_{std::numeric_limits<Index>::max()};

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "core/capture.h"
 #include "core/error.h"
 #include "core/gpu.h"
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cuda/faults.h"
+#include "cuda/graph.h"
 
 namespace nerv::cuda {
 namespace {
@@ -27,7 +28,10 @@ cudaStream_t handle_of(const Stream& stream) { return static_cast<cudaStream_t>(
 
 class TimedEvent final : public Event {
 public:
-    void record(Stream& stream) override { marker_.emplace(stream, cudaEventDefault); }
+    void record(Stream& stream) override {
+        require_not_capturing("an event");
+        marker_.emplace(stream, cudaEventDefault);
+    }
     void hold(Stream& stream) override { recorded().hold(stream); }
     bool done() override { return recorded().reached(); }
 
@@ -47,6 +51,7 @@ public:
 
 private:
     const Marker& recorded() const {
+        require_not_capturing("an event");
         if (!marker_) fail("the event has not been recorded");
         return *marker_;
     }
@@ -63,9 +68,9 @@ std::shared_ptr<CudaStream>& stream_slot(Device device) {
 
 }  // namespace
 
-CudaStream::CudaStream(Device device) : device_(device) {
+CudaStream::CudaStream(Device device, bool background) : device_(device) {
     const Visit visit(device);
-    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+    check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, background ? 0 : -1));
 }
 
 CudaStream::~CudaStream() {
@@ -76,6 +81,7 @@ CudaStream::~CudaStream() {
 }
 
 void CudaStream::synchronize() {
+    require_not_capturing("a wait for the GPU");
     check(cudaStreamSynchronize(stream_));
     raise_pending_fault();
 }
@@ -85,6 +91,7 @@ void CudaStream::wait(Stream& other) {
 }
 
 void* CudaStream::workspace() {
+    if (Recording* recording = current_recording()) return recording->workspace_for(*this);
     if (workspace_ == nullptr) check(cudaMallocAsync(&workspace_, kWorkspaceBytes, stream_));
     return workspace_;
 }

@@ -10,7 +10,7 @@ class CudaStream final : public Stream {
 public:
     static constexpr Index kWorkspaceBytes = 32 * kMiB;
 
-    explicit CudaStream(Device device);
+    explicit CudaStream(Device device, bool background = false);
     CudaStream(const CudaStream&) = delete;
     CudaStream& operator=(const CudaStream&) = delete;
     ~CudaStream() override;
@@ -21,7 +21,7 @@ public:
     void* handle() const override { return stream_; }
 
     cudaStream_t get() const { return stream_; }
-    /// kWorkspaceBytes for cuBLAS, which must not share them between streams.
+    /// kWorkspaceBytes for cuBLAS, which must not share them between streams, nor with a graph.
     void* workspace();
 
 private:

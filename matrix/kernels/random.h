@@ -12,6 +12,8 @@ namespace nerv::kernels {
 struct Draw {
     std::uint64_t seed;
     std::uint64_t number;
+    /// In a captured graph: the seed and the first draw's number, in GPU memory that each replay sets.
+    const std::uint64_t* origin = nullptr;
 
     struct Words {
         std::uint64_t low, high;
@@ -19,8 +21,16 @@ struct Draw {
 
     NERV_SHARED Words words(Index place) const {
         const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
-        std::uint32_t counter[4] = {low(place), low(place >> 32), low(number), low(number >> 32)};
-        std::uint32_t key[2] = {low(seed), low(seed >> 32)};
+        std::uint64_t whole_key = seed;
+        std::uint64_t draw = number;
+#ifdef __CUDA_ARCH__
+        if (origin != nullptr) {
+            whole_key = origin[0];
+            draw += origin[1];
+        }
+#endif
+        std::uint32_t counter[4] = {low(place), low(place >> 32), low(draw), low(draw >> 32)};
+        std::uint32_t key[2] = {low(whole_key), low(whole_key >> 32)};
 #ifndef __CUDACC__
 #pragma GCC unroll 10
 #endif

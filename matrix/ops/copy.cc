@@ -29,6 +29,7 @@ void copy(const Matrix& dst, const Matrix& src) {
     if (!dst.same_shape(src)) fail("cannot copy ", src, " to ", dst, ": the shapes differ");
     if (dst.empty()) return;
     if (dst.device() == src.device()) return copy_within_device(dst, src);
+    require_not_capturing("a copy or a read between the host and the GPU");
     if (dst.device().is_host()) return download(dst, src);
     // Between two GPUs the copy goes through the host, which needs no peer access.
     upload(dst, brought_to(src, kHost, src.type()));

@@ -46,11 +46,20 @@ void run(Random kernel, Device device) {
 }  // namespace
 
 void seed(std::uint64_t value) {
+    require_not_capturing("seeding");
     current_seed = value;
     draws_taken = 0;
 }
 
-kernels::Draw next_draw() { return {current_seed, draws_taken++}; }
+kernels::Draw next_draw() {
+    if (Capture* capture = current_capture()) return {0, capture->draws++, capture->draw_origin};
+    return {current_seed, draws_taken++};
+}
+
+void replay(Graph& graph) {
+    require_not_capturing("the replay of a graph");
+    graph.replay(current_seed, draws_taken.fetch_add(graph.draws()));
+}
 
 void uniform(const Matrix& out, double low, double high) {
     require_floating(out);
@@ -69,6 +78,7 @@ void normal(const Matrix& out, double mean, double deviation) {
 }
 
 Matrix permutation(Index count) {
+    require_not_capturing("a permutation, which is made on the host,");
     if (count < 0 || count > std::numeric_limits<std::int32_t>::max()) {
         fail("the length must be 0 to 2^31 - 1, not ", count);
     }

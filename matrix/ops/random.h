@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/gpu.h"
 #include "core/matrix.h"
 #include "kernels/random.h"
 
@@ -10,6 +11,9 @@ void seed(std::uint64_t value);
 
 /// Takes the next share of that stream.
 kernels::Draw next_draw();
+
+/// Queues a graph's work, with the random numbers that running its ops one by one would have drawn.
+void replay(Graph& graph);
 
 /// Fills `out` from [low, high).
 void uniform(const Matrix& out, double low, double high);

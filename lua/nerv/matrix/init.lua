@@ -3,6 +3,7 @@ local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local ffi = require("ffi")
+local foreign = require("nerv.matrix.foreign")
 local format = require("nerv.matrix.format")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
@@ -12,17 +13,17 @@ local nerv = require("nerv.namespace")
 local matrix = {}
 
 -- Elements that C has no type for are seen as their bits.
-local POINTER_TYPES = {
-    Bool = "uint8_t*",
-    Byte = "uint8_t*",
-    Char = "int8_t*",
-    Short = "int16_t*",
-    Int = "int32_t*",
-    Long = "int64_t*",
-    Half = "uint16_t*",
-    BFloat16 = "uint16_t*",
-    Float = "float*",
-    Double = "double*",
+local C_TYPES = {
+    Bool = "uint8_t",
+    Byte = "uint8_t",
+    Char = "int8_t",
+    Short = "int16_t",
+    Int = "int32_t",
+    Long = "int64_t",
+    Half = "uint16_t",
+    BFloat16 = "uint16_t",
+    Float = "float",
+    Double = "double",
 }
 local PREFIXES = { host = "MMatrix", cuda = "CuMatrix" }
 
@@ -42,12 +43,14 @@ end
 add_class("MMatrix", {}, Matrix)
 add_class("CuMatrix", {}, Matrix)
 
-local device_of, type_of = {}, {}
+local device_of, type_of, pointer_types = {}, {}, {}
 for device, prefix in pairs(PREFIXES) do
-    for element_type in pairs(POINTER_TYPES) do
+    for element_type, c_type in pairs(C_TYPES) do
         local name = prefix .. element_type
         local Class = add_class(name, native.classes[name], nerv[prefix], native.constructors[name])
         device_of[Class], type_of[Class] = device, element_type
+        pointer_types[element_type] = ffi.typeof(c_type .. "*")
+        Class.wrap = foreign.wrapper(Class, assert(ffi.sizeof(c_type)))
         function Class.new_from_host(m) return checks.value("new_from_host", "m", m, checks.matrix):to(Class) end
     end
 end
@@ -58,13 +61,14 @@ function Matrix:__index__(key)
     if type(key) == "number" then return index(self, key) end
 end
 Matrix.__newindex__ = native.core.assign
+Matrix.to_dlpack = foreign.to_dlpack
 Matrix.__tostring__ = format.matrix
 
 local matrix_behind = setmetatable({}, { __mode = "k" })
 
 function Matrix:ptr()
-    local pointer =
-        ffi.cast(POINTER_TYPES[matrix.type_of(checks.receiver("ptr", self, checks.matrix))], native.core.ptr(self))
+    local address = native.core.ptr(self)
+    local pointer = ffi.cast(pointer_types[matrix.type_of(self)], address)
     matrix_behind[pointer] = self
     return pointer
 end

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "cuda/streams.h"
+
+namespace nerv::cuda {
+
+/// A capture, with what the graph will have to keep alive.
+class Recording : public Capture {
+public:
+    /// Notes that work on `stream` uses `block`.
+    void keep(std::shared_ptr<Block> block, const CudaStream& stream);
+    void* workspace_for(const CudaStream& stream);
+
+    std::set<std::shared_ptr<Block>> blocks;
+
+private:
+    std::map<cudaStream_t, void*> workspaces_;
+};
+
+inline Recording* current_recording() { return static_cast<Recording*>(current_capture()); }
+
+std::shared_ptr<Graph> capture_graph(Device device, const std::function<void()>& body);
+
+}  // namespace nerv::cuda
