@@ -2,8 +2,9 @@
 # make demo   trains a digit recogniser on synthetic speech, or on DATA=DIR
 # make test   runs the specs
 # make lint   checks style and types
+# make bench  times nerv beside PyTorch and JAX
 #
-# The last three first install what they need. docs/building.md lists the variables.
+# demo, test and lint first install what they need. docs/building.md lists the variables.
 
 BUILD ?= build
 MAKEFLAGS += --no-print-directory
@@ -11,7 +12,7 @@ ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += --jobs=$(shell nproc)
 endif
 .DELETE_ON_ERROR:
-.PHONY: all demo test lint clean
+.PHONY: all demo test lint bench clean
 
 all:
 
@@ -33,6 +34,10 @@ test:
 	@make/packages install build demo test
 	@$(MAKE) all spec-programs
 	$(SPEC_ENV) luajit "$$(command -v busted)" $(SPECS)
+
+# Both sides in one run. The peers need python3 with PyTorch, and on a GPU also JAX.
+bench: all
+	./nerv bench/compare.lua --device $(if $(HAS_GPU),cuda,cpu) $(BENCH)
 
 clean:
 	rm -rf $(BUILD)

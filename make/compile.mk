@@ -21,6 +21,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi
 
 ifdef SANITIZE
 CXXFLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer
+# One instruction set, because the sanitizers make each take minutes to compile.
+CXXFLAGS += -DHWY_COMPILE_ONLY_STATIC $(if $(filter x86_64-%,$(MULTIARCH)),-march=haswell -maes)
 SPEC_ENV := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)" \
             ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 NERV_SANITIZED=1
 NVCC :=
@@ -57,9 +59,10 @@ $(BUILD)/sources.list: always
 $(call objects,matrix/host/copy.cc matrix/host/random.cc matrix/host/transpose.cc): private EXTRA_FLAGS := $(if $(SANITIZE),,-O3)
 $(call objects,$(BIND_SOURCES)): private EXTRA_FLAGS := -fvisibility=hidden
 
+# Not -MMD, which would miss the headers that Highway's own header includes for us.
 $(BUILD)/obj/%.cc.o: %.cc $(BUILD)/host.flags
 	@echo "compile $<"; mkdir -p $(@D)
-	@$(COMPILE) $(EXTRA_FLAGS) -MMD -MP -c $< -o $@
+	@$(COMPILE) $(EXTRA_FLAGS) -MD -MP -c $< -o $@
 
 $(BUILD)/libnerv.so: $(call objects,$(HOST_SOURCES)) $(BUILD)/sources.list
 	@echo "link $@"

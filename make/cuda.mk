@@ -1,7 +1,8 @@
 # The CUDA module: machine code for the local GPU, or else for sm_90, with PTX for later ones.
 
+NVIDIA_SMI ?= nvidia-smi
 CUDA_ROOT := $(abspath $(dir $(realpath $(shell command -v $(lastword $(NVCC)))))..)
-LOCAL_ARCHS := $(sort $(addprefix sm_,$(subst .,,$(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader \
+LOCAL_ARCHS := $(sort $(addprefix sm_,$(subst .,,$(shell $(NVIDIA_SMI) --query-gpu=compute_cap --format=csv,noheader \
                2>/dev/null | grep -E '^[0-9]+\.[0-9]$$'))))
 KNOWN_ARCHS := $(shell $(NVCC) --list-gpu-code)
 HAS_GPU := $(LOCAL_ARCHS)

@@ -7,7 +7,7 @@ lint_tool = $(or $(shell command -v $(1)),$(LINT_TOOLS)/bin/$(1))
 
 C_FILES = $(shell find $(wildcard matrix embed examples spec bench fuzz) -regex '.*\.\(c\|cc\|cu\|h\|cuh\)')
 LUA_FILES = nerv $(wildcard lua spec examples bench)
-TIDY_SOURCES = $(filter %.c %.cc %.cu,$(if $(NVCC),$(C_FILES),$(filter-out $(CUDA_SOURCES) $(NEED_CUDA),$(C_FILES))))
+TIDY_SOURCES = $(filter %.c %.cc %.cu,$(if $(NVCC),$(C_FILES),$(filter-out $(CUDA_SOURCES),$(C_FILES))))
 TIDY_FLAGS = $(INCLUDES) -Iembed -idirafter $(shell $(CXX) -print-file-name=include) \
              $(if $(NVCC),-isystem $(CUDA_ROOT)/include)
 TIDY_FLAGS.c = -std=c99
@@ -16,17 +16,21 @@ TIDY_FLAGS.cc = -std=c++20 -fopenmp -march=haswell -maes -DHWY_COMPILE_ONLY_STAT
 TIDY_FLAGS.cu = -std=c++20 -x cuda --cuda-host-only -nocudalib --cuda-path=$(CUDA_ROOT) \
                 -isystem $(CUDA_ROOT)/include/cccl -Wno-unknown-cuda-version
 
-.PHONY: lint-lua lint-format lint-tidy format
+.PHONY: lint-lua lint-scripts lint-format lint-tidy format
 lint:
 	@make/packages install build lint
 	@make/lint-tools $(LINT_TOOLS)
-	@$(MAKE) --keep-going lint-lua lint-format lint-tidy
+	@$(MAKE) --keep-going lint-lua lint-scripts lint-format lint-tidy
 
 lint-lua:
 	luacheck --quiet .
 	$(call lint_tool,stylua) --check $(LUA_FILES)
 	$(call lint_tool,lua-language-server) --check lua --checklevel=Warning --configpath=$(CURDIR)/.luarc.json \
 	    --logpath=$(abspath $(BUILD))/lua-check --metapath=$(abspath $(BUILD))/lua-check/meta
+
+lint-scripts:
+	shellcheck .ci/run make/packages make/lint-tools
+	$(call lint_tool,ruff) check --no-cache --quiet --line-length 120 --extend-select B,I,UP spec bench
 
 lint-format:
 	@echo "$(CLANG_FORMAT) --dry-run"; $(CLANG_FORMAT) --dry-run --Werror $(C_FILES)

@@ -89,4 +89,20 @@ rawset(Graph, "__call", native.graph.replay)
 ---@type fun(body: function): nerv.Graph, ...
 cuda.capture = native.cuda.capture
 
+local function restore_precision(name, succeeded, ...)
+    native.ops.with_precision(name)
+    if not succeeded then error(..., 0) end
+    return ...
+end
+
+---Calls `body(...)`, and returns its results. Meanwhile the GPU may round the factors of Float products that far.
+---@param precision "fp32"|"tf32"|"bf16"
+---@param body function
+---@param ... any
+---@return any ...
+function cuda.with_precision(precision, body, ...)
+    checks.value("with_precision", "the second argument", body, checks.callback)
+    return restore_precision(native.ops.with_precision(precision), pcall(body, ...))
+end
+
 return cuda

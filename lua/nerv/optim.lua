@@ -8,20 +8,20 @@ local optim = {}
 
 ---@class nerv.Optimizer
 ---@field lrate number may be changed between steps
----@field _rate nerv.Matrix? `lrate` on the device, where a queued step reads it
----@field _rate_value number?
+---@field _rates table<table, { cell: nerv.Matrix, value: number? }> `lrate` by class, where a queued step reads it
 ---@field _update fun(self: nerv.Optimizer, param: nerv.MatrixParam, gradient: nerv.Matrix, scale: number)
 local Optimizer = class.internal("nerv.Optimizer")
 
 ---@param like nerv.Matrix
 ---@return nerv.Matrix rate 1 x 1, of the same class
 function Optimizer:_rate_for(like)
-    local rate = matrix.reuse(self._rate, getmetatable(like), 1, 1)
-    if not rawequal(rate, self._rate) or self._rate_value ~= self.lrate then
-        self._rate = rate:fill(checks.value("optimizer", "lrate", self.lrate, checks.nonnegative))
-        self._rate_value = self.lrate
+    local Class = getmetatable(like)
+    local rate = self._rates[Class] or { cell = Class(1, 1) }
+    if rate.value ~= self.lrate then
+        rate.cell:fill(checks.value("optimizer", "lrate", self.lrate, checks.nonnegative))
     end
-    return rate
+    self._rates[Class], rate.value = rate, self.lrate
+    return rate.cell
 end
 
 ---@class nerv.Sgd: nerv.Optimizer
@@ -30,10 +30,17 @@ end
 ---@field _velocities table<nerv.MatrixParam, nerv.Matrix>
 local Sgd = class.internal("nerv.Sgd", Optimizer)
 
-function Sgd:_update(param, gradient, scale)
+---@param param nerv.MatrixParam
+---@return nerv.Matrix
+function Sgd:_velocity_of(param)
     local weights = param.trans
-    local velocity = matrix.reuse(self._velocities[param], getmetatable(weights), weights:nrow(), weights:ncol())
-    self._velocities[param] = velocity
+    self._velocities[param] =
+        matrix.reuse(self._velocities[param], getmetatable(weights), weights:nrow(), weights:ncol())
+    return self._velocities[param]
+end
+
+function Sgd:_update(param, gradient, scale)
+    local weights, velocity = param.trans, self:_velocity_of(param)
     native.ops.sgd_step(weights, velocity, gradient, self:_rate_for(weights), scale, self.momentum, self.weight_decay)
 end
 
@@ -44,7 +51,7 @@ function optim.sgd(options)
     local rules = { lrate = checks.nonnegative, momentum = checks.nonnegative, weight_decay = checks.nonnegative }
     local sgd = checks.options("optim.sgd", options, rules, { momentum = 0, weight_decay = 0 })
     checks.value("optim.sgd", "lrate", sgd.lrate, checks.nonnegative)
-    sgd._velocities = setmetatable({}, { __mode = "k" })
+    sgd._rates, sgd._velocities = {}, setmetatable({}, { __mode = "k" })
     return setmetatable(sgd, Sgd)
 end
 

@@ -8,6 +8,7 @@
 ---@field __typename string
 ---@field new_from_host fun(m: nerv.Matrix): nerv.Matrix
 ---@field wrap fun(pointer: ffi.cdata*, nrow: number?, ncol: number?, options: table?): nerv.Matrix
+---@field load fun(handle: any): nerv.Matrix
 ---@overload fun(nrow: integer, ncol: integer, options: { pinned: boolean? }?): nerv.Matrix
 ---@overload fun(rows: number[][], options: { pinned: boolean? }?): nerv.Matrix
 
@@ -34,6 +35,7 @@
 ---@field rows fun(self: nerv.Matrix, first: integer, stop: integer): nerv.Matrix
 ---@field cols fun(self: nerv.Matrix, first: integer, stop: integer): nerv.Matrix
 ---@field to_dlpack fun(self: nerv.Matrix): ffi.cdata*
+---@field save fun(self: nerv.Matrix, handle: any)
 ---@field free fun(self: nerv.Matrix)
 ---@field create fun(self: nerv.Matrix): nerv.Matrix
 ---@field clone fun(self: nerv.Matrix): nerv.Matrix

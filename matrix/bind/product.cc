@@ -1,5 +1,8 @@
 #include "ops/product.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "bind/registry.h"
 
 namespace nerv::bind {
@@ -32,7 +35,19 @@ int mul(Call& call) {
     return call.push_self();
 }
 
-const Bindings kRegistered([] { define("matrix", {{"mul", mul}}); });
+// Sets the precision by name, and returns the name of the one before.
+int exchange_precision(Call& call) {
+    static constexpr std::string_view kNames[] = {"fp32", "tf32", "bf16"};
+    const auto* found = std::ranges::find(kNames, call.bytes(1, "the precision"));
+    if (found == std::end(kNames)) call.reject(1, "the precision", R"("fp32", "tf32" or "bf16")");
+    const Precision before = std::exchange(ops::product_precision(), static_cast<Precision>(found - kNames));
+    return call.push(kNames[static_cast<int>(before)]);
+}
+
+const Bindings kRegistered([] {
+    define("matrix", {{"mul", mul}});
+    define("ops", {{"with_precision", exchange_precision}});
+});
 
 }  // namespace
 }  // namespace nerv::bind

@@ -110,7 +110,11 @@ int take(Call& call) {
     return 1;
 }
 
-const Bindings kRegistered([] { define("profile", {{"set_on", set_on}, {"take", take}}); });
+const Bindings kRegistered([] {
+    define("profile", {{"set_on", set_on}, {"take", take}, {"is_on", [](Call& call) {
+                                                                return call.push(this_threads_profile().on);
+                                                            }}});
+});
 
 }  // namespace
 

@@ -31,6 +31,13 @@ cudaDataType data_type(Type type) {
     return type == Type::Float ? CUDA_R_32F : CUDA_R_64F;
 }
 
+cublasComputeType_t compute_type(const Product& p) {
+    if (p.a.type == Type::Double) return CUBLAS_COMPUTE_64F;
+    if (p.a.type != Type::Float || p.precision == Precision::fp32) return CUBLAS_COMPUTE_32F;
+    // Asking for bf16 permits tf32, which takes Float factors as they are.
+    return CUBLAS_COMPUTE_32F_FAST_TF32;
+}
+
 // The largest power of two, up to 256, that divides the address of every row.
 std::uint32_t alignment_of(const View& view) {
     const auto bits = reinterpret_cast<std::uintptr_t>(view.data) | (view.stride * size_of(view.type)) | 256;
@@ -41,9 +48,8 @@ std::uint32_t alignment_of(const View& view) {
 class Plan {
 public:
     explicit Plan(const Product& p) {
-        const bool is_double = p.c.type == Type::Double;
-        check_blas(cublasLtMatmulDescInit(&operation_, is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-                                          is_double ? CUDA_R_64F : CUDA_R_32F));
+        check_blas(
+            cublasLtMatmulDescInit(&operation_, compute_type(p), p.c.type == Type::Double ? CUDA_R_64F : CUDA_R_32F));
         set_transposed(CUBLASLT_MATMUL_DESC_TRANSA, p.transpose_b);
         set_transposed(CUBLASLT_MATMUL_DESC_TRANSB, p.transpose_a);
         describe(&first_, p.b);
@@ -64,6 +70,13 @@ public:
         prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(p.c));
 
         int found = 0;
+        if (const char* pick = std::getenv(p.transpose_b ? "NERV_ALGO_BACK" : "NERV_ALGO")) {
+            cublasLtMatmulHeuristicResult_t all[16];
+            check_blas(cublasLtMatmulAlgoGetHeuristic(library(), &operation_, &first_, &second_, &result_, &result_,
+                                                      &preference, 16, all, &found));
+            choice_ = all[std::min(std::atoi(pick), found - 1)];
+            return;
+        }
         check_blas(cublasLtMatmulAlgoGetHeuristic(library(), &operation_, &first_, &second_, &result_, &result_,
                                                   &preference, 1, &choice_, &found));
         if (found == 0) fail("cuBLAS has no kernel for this product");
@@ -96,10 +109,12 @@ private:
 
 Plan& plan_for(const Product& p) {
     constexpr std::size_t kMaxPlans = 4096;
-    using Key = std::array<Index, 13>;
+    using Key = std::array<Index, 15>;
     thread_local std::map<Key, Plan> plans;
     const Key key{active_device().gpu,
                   static_cast<Index>(p.c.type),
+                  static_cast<Index>(p.a.type),
+                  compute_type(p),
                   p.transpose_a,
                   p.transpose_b,
                   p.c.nrow,

@@ -120,8 +120,8 @@ __global__ void __launch_bounds__(kMaxGroup) softmax_rows(const Softmax kernel, 
     if (ncol == 0) return;
     if (threadIdx.x == 0 && kernel.argmax.data != nullptr) kernel.argmax.set(i, 0, best);
     if (kLabelled && threadIdx.x == max(label, Index{0}) / Share<T>::kSize % blockDim.x) {
-        kernel.scores.row<T>(i)[0] = convert<T>(label < 0 ? 0 : label_score - log_total);
-        kernel.scores.row<T>(i)[1] = convert<T>(best == label ? C{1} : C{0});
+        kernel.scores.set(i, 0, label < 0 ? 0 : label_score - log_total);
+        kernel.scores.set(i, 1, best == label ? C{1} : C{0});
     }
 }
 

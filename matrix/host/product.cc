@@ -29,7 +29,7 @@ Matrix as_float(const View& view) {
 }
 
 void product(const kernels::Product& p) {
-    if (p.c.type == Type::Float) return call_blas<float>(cblas_sgemm, p);
+    if (p.a.type == Type::Float) return call_blas<float>(cblas_sgemm, p);
     if (p.c.type == Type::Double) return call_blas<double>(cblas_dgemm, p);
     const Matrix c = as_float(p.c);
     const Matrix a = as_float(p.a);

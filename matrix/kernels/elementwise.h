@@ -34,6 +34,8 @@ namespace nerv {
     X(assign,       Identity,    1, 0, all,      internal, "a") \
     X(clamp,        Clamp,       3, 0, all,      internal, "a, kept within b and c") \
     X(weighted_sum, WeightedSum, 2, 2, floating, internal, "p a + q b") \
+    X(sigmoid_sum,  SigmoidSum,  2, 0, floating, internal, "sigmoid(a + b)") \
+    X(relu_sum,     ReluSum,     2, 0, floating, internal, "relu(a + b)") \
     X(relu_grad,    ReluGrad,    2, 0, floating, internal, "a where b > 0, else 0") \
     X(sgd_step,     SgdStep,     4, 3, floating, update,   "PyTorch's SGD on weights a and velocity b") \
     X(classic_step, ClassicStep, 3, 3, floating, update,   "classic NERV's rule on weights a and correction b")

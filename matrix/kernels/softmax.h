@@ -17,7 +17,7 @@ struct Softmax {
     View out, in;
     View argmax;     ///< m x 1 of any type, if it has data
     Indices labels;  ///< for label_gradient
-    View scores;     ///< for label_gradient, m x 2: the label's log-probability, and 1 if it is the argmax
+    View scores;     ///< for label_gradient, m x 2 of any type: the label's log-probability, and 1 if it is the argmax
 };
 
 }  // namespace nerv::kernels

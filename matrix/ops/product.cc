@@ -1,7 +1,6 @@
 #include "ops/product.h"
 
 #include "core/kernel.h"
-#include "kernels/product.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 
@@ -18,6 +17,11 @@ void require_multipliable(Factor a, Factor b) {
 
 }  // namespace
 
+Precision& product_precision() {
+    thread_local Precision precision = Precision::fp32;
+    return precision;
+}
+
 void multiply(const Matrix& c, Factor a, Factor b, double alpha, double beta) {
     require_multipliable(a, b);
     require_alike(c, a.matrix);
@@ -30,8 +34,8 @@ void multiply(const Matrix& c, Factor a, Factor b, double alpha, double beta) {
     if (c.empty()) return;
     // BLAS libraries differ on whether they read the factors when alpha is 0.
     if (a.ncol() == 0 || alpha == 0) return add(c, c, 0.0, beta, 0);
-    launch(c.device(),
-           kernels::Product{c.view(), a.matrix.view(), b.matrix.view(), a.transposed, b.transposed, alpha, beta});
+    launch(c.device(), kernels::Product{c.view(), a.matrix.view(), b.matrix.view(), a.transposed, b.transposed, alpha,
+                                        beta, product_precision()});
 }
 
 Matrix product(Factor a, Factor b) {

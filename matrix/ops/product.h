@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/matrix.h"
+#include "kernels/product.h"
 
 namespace nerv::ops {
 
@@ -14,6 +15,9 @@ struct Factor {
     const Matrix& matrix;
     bool transposed;
 };
+
+/// The precision of this thread's Float products.
+Precision& product_precision();
 
 /// c = alpha a b + beta c. With beta 0, c is not read.
 void multiply(const Matrix& c, Factor a, Factor b, double alpha = 1, double beta = 0);

@@ -89,13 +89,13 @@ Type classic_index_type(const Matrix& m) {
     return m.type() == Type::Float || m.type() == Type::Double ? m.type() : Type::Int;
 }
 
-void accumulate_colsums(const Matrix& totals, const Matrix& in) {
+void accumulate_colsums(const Matrix& totals, const Matrix& in, double scale) {
     require_floating(in);
     require_same_device(totals, in);
     require_reduced_shape(totals, Over::cols, in);
     if (in.empty()) return;
     const Matrix source = apart_from(in, totals);
-    launch(in.device(), kernels::Reduce{Reduction::sum, Over::cols, source.view(), totals.view(), {}, 1, true});
+    launch(in.device(), kernels::Reduce{Reduction::sum, Over::cols, source.view(), totals.view(), {}, 1 / scale, true});
 }
 
 Matrix colsame(const Matrix& a, const Matrix& b) {

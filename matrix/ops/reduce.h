@@ -24,8 +24,8 @@ void argmax(const Matrix& index, const Matrix* maxima, const Matrix& in);
 /// The type in which classic methods give the indices of `m`: its own if that is Float or Double, else Int.
 Type classic_index_type(const Matrix& m);
 
-/// totals (1 x n, Double) += the sums of the columns of `in`.
-void accumulate_colsums(const Matrix& totals, const Matrix& in);
+/// totals (1 x n, of any floating type) += scale times the sums of the columns of `in`.
+void accumulate_colsums(const Matrix& totals, const Matrix& in, double scale = 1);
 
 /// 1 x n: in how many rows `a` and `b` are equal.
 Matrix colsame(const Matrix& a, const Matrix& b);

@@ -30,7 +30,7 @@ void softmax(const Matrix& out, const Matrix& in, const Matrix* argmax) {
 void log_softmax(const Matrix& out, const Matrix& in) { run({.output = Softmax::log_probabilities}, out, in); }
 
 void cross_entropy(const Matrix& gradient, const Matrix& scores, const Matrix& in, const Matrix& labels) {
-    require_alike(scores, in);
+    require_same_device(scores, in);
     require_result_shape(scores, in.nrow(), 2, in);
     if (in.ncol() == 0) fail("there are no classes in ", in);
     if (scores.overlaps(in) || scores.overlaps(gradient)) fail("the scores overlap another operand");

@@ -108,8 +108,8 @@ describe("a DLPack tensor from elsewhere", function()
 
     local function tensor(shape, strides)
         local arrays = { ffi.new("int64_t[4]", shape), strides and ffi.new("int64_t[4]", strides) }
-        local t =
-            ffi.new("spec_tensor[1]", { { cells, 1, 0, #shape, 0, 32, 1, arrays[1], arrays[2], 4, nil, deleter } })
+        local t = ffi.new("spec_tensor[1]", { { cells, 1, 0, #shape, 0, 32, 1, arrays[1] } })
+        t[0].strides, t[0].byte_offset, t[0].deleter = arrays[2], 4, deleter
         table.insert(kept, { t, arrays })
         return t
     end

@@ -73,11 +73,13 @@ local prepared_rows = setmetatable({}, { __mode = "k" })
 ---Calls a layer's `init` if its last batch had another size.
 ---@param layer nerv.Layer
 ---@param rows integer
+---@return boolean called
 function placement.prepare(layer, rows)
-    if prepared_rows[layer] == rows then return end
+    if prepared_rows[layer] == rows then return false end
     prepared_rows[layer] = nil
     support.call(layer, "init", rows)
     prepared_rows[layer] = rows
+    return true
 end
 
 return placement

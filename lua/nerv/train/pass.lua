@@ -1,75 +1,184 @@
--- One forward and backward pass through a network and its loss, for batches of one size. It owns the matrices
--- between the layers, so running it allocates nothing.
-local AffineLayer = require("nerv.layers.affine")
-local SoftmaxCELayer = require("nerv.layers.softmax_ce")
+-- A whole training step for batches of one size. It owns the matrices between the layers, so a step allocates nothing,
+-- and on the GPU every step after the first replays a graph.
 local class = require("nerv.class")
+local cuda = require("nerv.cuda")
+local gradients = require("nerv.params.gradients")
+local matrix = require("nerv.matrix")
+local native = require("nerv.native")
 local placement = require("nerv.nn.placement")
+local stages = require("nerv.train.stages")
 local support = require("nerv.layers.support")
-
----@class nerv.Stage
----@field layer nerv.Layer
----@field input nerv.Ports
----@field output nerv.Ports
----@field input_error nerv.Ports
----@field output_error nerv.Ports
+local totals = require("nerv.layers.totals")
 
 ---@class nerv.Pass
 ---@field rows integer
----@field private stages nerv.Stage[] the layers, then the loss
----@field private scores_itself boolean the loss is the library's cross-entropy, which keeps each row's scores
----@overload fun(layers: nerv.Layer[], loss: nerv.Layer, Class: nerv.MatrixClass, rows: integer): nerv.Pass
+---@field scores nerv.Matrix each row's loss times `sign`; for class labels also 1 if the row was classified rightly
+---@field sign number
+---@field private plan nerv.Plan
+---@field private stages nerv.Stage[]
+---@field private sums nerv.Matrix
+---@field private sides nerv.Stream[]? where updates run beside the backward pass
+---@field private graph nerv.Graph?
+---@field private warm boolean? a step has run, and so has made whatever the layers make on first use
+---@overload fun(plan: nerv.Plan, rows: integer, target_width: integer, sums: nerv.Matrix): nerv.Pass
 local Pass = class.internal("nerv.Pass")
 
-local function runs_as(layer, Class)
-    return layer.propagate == Class.propagate and layer.back_propagate == Class.back_propagate
-end
-
-function Pass:__init(layers, loss, Class, rows)
-    self.rows, self.stages, self.scores_itself = rows, {}, runs_as(loss, SoftmaxCELayer)
-    -- Nobody wants the gradient of the input, but only our own layers are known to do without a place for it.
-    local input, input_error = {}, { not runs_as(layers[1], AffineLayer) and Class(rows, layers[1].dim_in[1]) or nil }
-    for k, layer in ipairs(layers) do
-        local output, output_error = { Class(rows, layer.dim_out[1]) }, { Class(rows, layer.dim_out[1]) }
-        self.stages[k] =
-            { layer = layer, input = input, output = output, input_error = input_error, output_error = output_error }
-        input, input_error = output, output_error
+---Appends a stage that reads the last one's output.
+---@private
+function Pass:append(Kind, unit, Class, width)
+    local last = self.stages[#self.stages]
+    local stage = setmetatable({ unit = unit, y = Class(self.rows, width) }, Kind)
+    if last then
+        stage.x, stage.dx = last.y, last.y:create()
+        last.dy = stage.dx
+    else
+        stage.x = Class(self.rows, unit.layer.dim_in[1])
     end
-    table.insert(self.stages, {
-        layer = loss,
-        input = { input[1] },
-        output = self.scores_itself and {} or { Class(rows, 1) },
-        input_error = { input_error[1], not self.scores_itself and Class(rows, loss.dim_in[2]) or nil },
-        output_error = self.scores_itself and {} or { Class(rows, 1):fill(1) },
-    })
+    table.insert(self.stages, stage)
+    return stage
 end
 
----Leaves each parameter's gradient, summed over the batch, with `param:update`.
+---@private
+function Pass:cast_to(Class)
+    local last = self.stages[#self.stages]
+    if last and getmetatable(last.y) ~= Class then self:append(stages.Cast, {}, Class, last.y:ncol()) end
+end
+
+---@param sums nerv.Matrix 1 x 2 Double, to which each step adds the sums of its scores
+function Pass:__init(plan, rows, target_width, sums)
+    self.plan, self.rows, self.stages = plan, rows, {}
+    local Float = matrix.class(plan.device, "Float")
+    local Fused = plan.precision == "bf16" and matrix.class(plan.device, "BFloat16") or Float
+    for k = 1, #plan.units - 1 do
+        local unit = plan.units[k]
+        self:cast_to(unit.fused and Fused or Float)
+        self:append(
+            unit.fused and stages.Dense or stages.Layer,
+            unit,
+            unit.fused and Fused or Float,
+            unit.layer.dim_out[1]
+        )
+    end
+
+    local unit = plan.units[#plan.units]
+    if not unit.fused then self:cast_to(Float) end
+    local loss = self:append(unit.fused and stages.CrossEntropy or stages.Layer, unit, Float, unit.fused and 2 or 1)
+    loss.target, loss.dy = Float(rows, target_width), Float(rows, 1):fill(1)
+    self.scores, self.sums = loss.y, sums:cols(0, loss.y:ncol())
+    self.sign = class.is_type(unit.layer, "nerv.SoftmaxCELayer") and -1 or 1
+
+    -- A user's layer could fail halfway back, and then no parameter may have changed yet.
+    if plan.device == "cuda" and plan.all_fused and os.getenv("NERV_SIDES") ~= "0" then
+        local background = os.getenv("NERV_BACKGROUND") ~= "0"
+        self.sides = {
+            cuda.Stream({ background = background }),
+            os.getenv("NERV_SIDES") ~= "1" and cuda.Stream({ background = background }) or nil,
+        }
+    end
+end
+
+---@private
+function Pass:forward()
+    for _, stage in ipairs(self.stages) do
+        stage:forward()
+    end
+end
+
+---@private
+function Pass:find_gradients()
+    self:forward()
+    for k = #self.stages, 1, -1 do
+        self.stages[k]:backward()
+    end
+    for _, stage in ipairs(self.stages) do
+        stage:collect()
+    end
+end
+
+---@private
+function Pass:run_in_order(rate)
+    local sgd = self.plan.optimizer
+    -- No update reads another's result, so the order of `pairs` cannot show.
+    for param, gradient in pairs(gradients.during(self.find_gradients, self)) do
+        sgd:_update(param, gradient, 1 / self.rows)
+    end
+    for _, stage in ipairs(self.stages) do
+        stage:descend(rate, sgd)
+    end
+    native.ops.accumulate_colsums(self.sums, self.scores)
+end
+
+---Each update starts once its layer has been passed. The side streams take turns, so that one starts as another ends.
+---@private
+function Pass:run_overlapped(rate)
+    local main, sides = cuda.current_stream(), assert(self.sides)
+    self:forward()
+    sides[#self.stages % #sides + 1]:wait(main):run(native.ops.accumulate_colsums, self.sums, self.scores)
+    for k = #self.stages - 1, 1, -1 do
+        local stage = self.stages[k]
+        stage:backward()
+        sides[k % #sides + 1]:wait(main):run(stage.descend, stage, rate, self.plan.optimizer)
+    end
+    for _, side in ipairs(sides) do
+        main:wait(side)
+    end
+end
+
+---@private
+function Pass:run(rate)
+    local plan, run = self.plan, self.sides and self.run_overlapped or self.run_in_order
+    placement.in_mode(plan.gconfs, true, self.rows, cuda.with_precision, plan.precision, run, self, rate)
+end
+
+-- A replay runs no Lua, so the frames that loss layers count there are counted here.
+local function count_frames(layer, rows)
+    if rawget(layer, "_sums") then layer.total_frames = layer.total_frames + rows end
+    for _, inner in ipairs(support.sublayers(layer)) do
+        count_frames(inner, rows)
+    end
+end
+
+---@private
+function Pass:replay(rate)
+    if self.graph then
+        for _, unit in ipairs(self.plan.units) do
+            if not unit.fused then count_frames(unit.layer, self.rows) end
+        end
+    else
+        self.graph = cuda.capture(function() self:run(rate) end)
+    end
+    self.graph:replay()
+end
+
 ---@param x nerv.Matrix
 ---@param target nerv.Matrix
-function Pass:run(x, target)
-    local stages = self.stages
-    stages[1].input[1], stages[#stages].input[2] = x, target
-    for _, stage in ipairs(stages) do
-        placement.prepare(stage.layer, self.rows)
-        support.call(stage.layer, "propagate", stage.input, stage.output)
+function Pass:step(x, target)
+    local plan, loss = self.plan, self.stages[#self.stages]
+    for _, unit in ipairs(plan.units) do
+        -- `init` may replace a layer's matrices, which a graph would go on using.
+        if not unit.fused and placement.prepare(unit.layer, self.rows) then
+            self.graph, self.warm = nil, false
+        end
     end
-    for k = #stages, 1, -1 do
-        local stage = stages[k]
-        support.call(stage.layer, "back_propagate", stage.output_error, stage.input_error, stage.input, stage.output)
+    self.stages[1].x:copy_from(x)
+    assert(loss.target):copy_from(target)
+    plan:refresh_rounded()
+    local rate = plan.optimizer:_rate_for(loss.y)
+
+    local replays = self.warm and plan.device == "cuda" and not plan.uncapturable
+    if replays and not native.cuda.is_capturing() and not native.profile.is_on() then
+        self:replay(rate)
+    else
+        self:run(rate)
     end
-    for _, stage in ipairs(stages) do
-        support.call(stage.layer, "update", stage.output_error, stage.input, stage.output)
-    end
+    plan:mark_rounded()
+    self.warm = true
 end
 
----For each row of the last batch: its loss times `sign`, and perhaps in a second column 1 if it was classified rightly.
----@return nerv.Matrix scores
----@return number sign
-function Pass:scores()
-    local stage = self.stages[#self.stages]
-    local loss = stage.layer --[[@as nerv.SoftmaxCELayer]]
-    if not self.scores_itself then return stage.output[1], class.is_type(loss, "nerv.SoftmaxCELayer") and -1 or 1 end
-    return loss.compressed and loss._scores or loss._scores:cols(0, 1), -1
+---Adds the last step to the totals of a loss layer that was fused away.
+function Pass:tell_loss()
+    local unit = self.plan.units[#self.plan.units]
+    if unit.fused then totals.add(unit.layer, self.scores) end
 end
 
 return Pass

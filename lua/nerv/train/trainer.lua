@@ -1,52 +1,56 @@
 -- nerv.Trainer: a network, a loss and an optimizer, stepped batch by batch or fitted to a data set.
 local Batches = require("nerv.train.batches")
 local Pass = require("nerv.train.pass")
+local Plan = require("nerv.train.plan")
 local Progress = require("nerv.train.progress")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
-local gradients = require("nerv.params.gradients")
 local matrix = require("nerv.matrix")
+local nerv = require("nerv.namespace")
 local nn = require("nerv.nn")
 local placement = require("nerv.nn.placement")
-local totals = require("nerv.layers.totals")
 
 ---@class nerv.Trainer
 ---@field net nerv.Network
 ---@field optimizer nerv.Optimizer
+---@field _precision string
 ---@field _loss nerv.Layer|nerv.LayerMaker a maker, until the first target shows its width
----@field _gconfs table<table, true>
+---@field _loss_is_given boolean the script holds the loss layer, and may read its totals
+---@field _plan nerv.Plan?
 ---@field _passes nerv.Pass[] the most recently used first
 ---@field _stepped nerv.Pass?
+---@field _sums nerv.Matrix the sums of the scores since the epoch began
+---@field _told_uncaptured boolean?
 local Trainer = class.define("nerv.Trainer")
 
 local function any_of(wanted, first, second)
     return checks.rule(wanted, function(value) return class.is_type(value, first) or class.is_type(value, second) end)
 end
 
+local TRAINER = class.rule("nerv.Trainer")
 local OPTIONS = {
     loss = any_of("a layer, or a maker such as nn.softmax_ce()", "nerv.Layer", "nerv.LayerMaker"),
     optimizer = checks.rule("an optimizer such as nerv.optim.sgd{lrate = 0.1}", class.rule("nerv.Optimizer").accepts),
-    precision = checks.one_of("fp32"),
+    precision = checks.one_of("fp32", "tf32", "bf16"),
 }
 
 ---@class nerv.TrainerOptions
 ---@field loss nerv.Layer|nerv.LayerMaker takes a prediction and a target, and outputs each row's loss
 ---@field optimizer nerv.Optimizer
----@field precision "fp32"?
+---@field precision "fp32"|"tf32"|"bf16"|nil of the products on the GPU; weights stay float32
 
 ---@param net nerv.Network|nerv.Layer a layer, such as a DAGLayer, must have one input and one output
 ---@param options nerv.TrainerOptions
 function Trainer:__init(net, options)
     checks.value("Trainer", "the network", net, any_of("a network or a layer", "nerv.Network", "nerv.Layer"))
-    local settings = checks.options("Trainer", options, OPTIONS)
+    local settings = checks.options("Trainer", options, OPTIONS, { precision = "fp32" })
     self._loss = checks.value("Trainer", "loss", settings.loss, OPTIONS.loss)
     self.optimizer = checks.value("Trainer", "optimizer", settings.optimizer, OPTIONS.optimizer)
     self.net = class.is_type(net, "nerv.Layer") and nn.sequential({ net }) or net --[[@as nerv.Network]]
-    self._passes = {}
+    self._precision, self._loss_is_given = settings.precision, class.is_type(self._loss, "nerv.Layer")
+    self._sums = matrix.class(self.net.device, "Double")(1, 2)
 end
-
-local TRAINER = class.rule("nerv.Trainer")
 
 ---The loss as a layer that takes the network's output and this target.
 local function loss_for(trainer, where, target)
@@ -54,20 +58,19 @@ local function loss_for(trainer, where, target)
     if class.is_type(loss, "nerv.LayerMaker") then
         loss = loss.build(loss.id or loss.kind, placement.gconf(net.device), { net.dim_out, target:ncol() })
     end
-    loss:check_dim_len(2, -1)
-    local widths = { loss.dim_in[1], loss.compressed and 1 or loss.dim_in[2] }
-    if widths[1] ~= net.dim_out or widths[2] ~= target:ncol() then
+    if #loss.dim_in ~= 2 then loss:check_dim_len(2, -1) end
+    local predicted, given = loss.dim_in[1], loss.compressed and 1 or loss.dim_in[2]
+    if predicted ~= net.dim_out or given ~= target:ncol() then
         local message = "%s: the loss takes %d and %d columns, but the network gives %d and the target is %s"
-        errors.raise(message, where, widths[1], widths[2], net.dim_out, errors.describe(target))
+        errors.raise(message, where, predicted, given, net.dim_out, errors.describe(target))
     end
     trainer._loss = loss
-    trainer._gconfs = trainer._gconfs or placement.gconfs({ loss, unpack(net:layers()) })
     return loss
 end
 
 ---Checks a pair, and returns the target with a row for each frame, and the loss.
 local function checked_target(trainer, where, x, target)
-    trainer.net:_require_input(where, x)
+    checks.receiver(where, trainer, TRAINER).net:_require_input(where, x)
     checks.value(where, "the target", target, checks.matrix)
     local rows = x:nrow()
     if rows > 1 and target:nrow() == 1 and target:ncol() == rows then target = target:trans() end
@@ -78,13 +81,26 @@ local function checked_target(trainer, where, x, target)
     return target, loss_for(trainer, where, target)
 end
 
+local function make_plan(trainer)
+    local layers = trainer.net:layers()
+    table.insert(layers, trainer._loss)
+    local optimizer = checks.value("step", "trainer.optimizer", trainer.optimizer, OPTIONS.optimizer)
+    local plan = Plan(layers, optimizer, trainer.net.device, trainer._precision)
+    if plan.uncapturable and plan.device == "cuda" and not trainer._told_uncaptured then
+        local message = "steps are not captured as a CUDA graph, because layer %s does not set capturable = true"
+        nerv.info(message, plan.uncapturable.id)
+        trainer._told_uncaptured = true
+    end
+    trainer._plan, trainer._passes = plan, {}
+end
+
 -- Two are kept: for full batches, and for the short one that ends an epoch.
-local function pass_for(trainer, rows)
-    local passes = trainer._passes
-    if passes[1] and passes[1].rows == rows then return passes[1] end
-    local pass = passes[2] and passes[2].rows == rows and passes[2]
-        or Pass(trainer.net:layers(), trainer._loss, matrix.class(trainer.net.device, "Float"), rows)
-    trainer._passes = { pass, passes[1] }
+local function pass_for(trainer, target)
+    if not (trainer._plan and trainer._plan:holds(trainer.optimizer)) then make_plan(trainer) end
+    local rows, last, other = target:nrow(), unpack(trainer._passes)
+    if last and last.rows == rows then return last end
+    local pass = other and other.rows == rows and other or Pass(trainer._plan, rows, target:ncol(), trainer._sums)
+    trainer._passes = { pass, last }
     return pass
 end
 
@@ -92,23 +108,18 @@ end
 ---@param x nerv.Matrix a frame to a row, on either device
 ---@param target nerv.Matrix for classification, a column of class numbers
 function Trainer:step(x, target)
-    target = checked_target(checks.receiver("step", self, TRAINER), "step", x, target)
-    local Class, pass = matrix.class(self.net.device, "Float"), pass_for(self, x:nrow())
-    x, target = matrix.brought_to(x, Class), matrix.brought_to(target, Class)
-    local found = placement.in_mode(self._gconfs, true, pass.rows, gradients.during, pass.run, pass, x, target)
+    target = checked_target(self, "step", x, target)
+    local pass = pass_for(self, target)
+    pass:step(x, target)
     self._stepped = pass
-    -- No update reads another's result, so the order of `pairs` cannot show.
-    for param, gradient in pairs(found) do
-        self.optimizer:_update(param, gradient, 1 / pass.rows)
-    end
+    if self._loss_is_given then pass:tell_loss() end
 end
 
 ---The mean loss of the last step's batch. It waits for the GPU.
 ---@return number
 function Trainer:loss()
     local pass = checks.receiver("loss", self, TRAINER)._stepped or errors.raise("loss: no step has been taken yet")
-    local scores, sign = pass:scores()
-    return sign * scores:cols(0, 1):mean()
+    return pass.sign * pass.scores:cols(0, 1):mean()
 end
 
 ---@class nerv.EpochResult
@@ -117,15 +128,14 @@ end
 ---@field accuracy number? the share of them classified rightly, if the targets are class numbers
 
 local function run_epoch(trainer, batches, progress)
-    local sums, frames, sign = nil, 0, 1
+    local sums, frames = trainer._sums:fill(0), 0
     for x, target in batches:each() do
         trainer:step(x, target)
-        local scores, its_sign = trainer._stepped:scores()
-        sums, frames, sign = totals.accumulate(sums, scores), frames + x:nrow(), its_sign
-        if progress:due() then progress:draw(frames, sign * sums:get(0, 0) / frames) end
+        frames = frames + x:nrow()
+        if progress:due() then progress:draw(frames, trainer._stepped.sign * sums:get(0, 0) / frames) end
     end
-    local sum = assert(sums):totable()[1]
-    return { loss = sign * sum[1] / frames, accuracy = sum[2] and sum[2] / frames }
+    local pass, sum = trainer._stepped, sums:totable()[1]
+    return { loss = pass.sign * sum[1] / frames, accuracy = pass.scores:ncol() == 2 and sum[2] / frames or nil }
 end
 
 -- Found before training starts, not an hour into it.
@@ -145,11 +155,15 @@ end
 ---@param options nerv.FitOptions?
 ---@return nerv.EpochResult[]
 function Trainer:fit(data, options)
-    checks.value("fit", "the data", data, checks.table)
-    data = checks.options("fit", data, { input = checks.matrix, target = checks.matrix })
+    checks.receiver("fit", self, TRAINER)
+    data = checks.options(
+        "fit",
+        checks.value("fit", "the data", data, checks.table),
+        { input = checks.matrix, target = checks.matrix }
+    )
     local rules = { epochs = checks.count, batch_size = checks.count, schedule = checks.callback }
     local settings = checks.options("fit", options, rules, { epochs = 1, batch_size = 256 })
-    local target, loss = checked_target(checks.receiver("fit", self, TRAINER), "fit", data.input, data.target)
+    local target, loss = checked_target(self, "fit", data.input, data.target)
     if class.is_type(loss, "nerv.SoftmaxCELayer") and loss.compressed then
         require_labels_in_range(target, self.net.dim_out)
     end

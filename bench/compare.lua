@@ -1,0 +1,108 @@
+-- Runs nerv's benchmarks and the peers' on this machine. Prints each ratio, and the share of the hardware's limit.
+-- The limits are measured here too: the bandwidth of the quickest large copy, and the rate of a large product.
+local timing = nerv.include("timing.lua")
+
+local parser = require("argparse")("compare.lua", "Times nerv beside PyTorch and JAX.")
+parser:option("--device", "", "cuda"):choices({ "cuda", "cpu" })
+parser:option("--only", "run one half"):choices({ "ops", "train" })
+parser:option("--python", "a Python that has PyTorch", "python3")
+local args = parser:parse()
+
+local on_gpu = args.device == "cuda"
+local wait = on_gpu and nerv.cuda.synchronize or nil
+local STEPS = on_gpu and { "--batch 256 --precision fp32 tf32 bf16", "--batch 1024 --precision tf32 bf16" }
+    or { "--batch 256" }
+local DNN_WEIGHTS, DNN_FIRST_LAYER = 429 * 2048 + 6 * 2048 * 2048 + 2048 * 3001, 429 * 2048
+
+---The TSV rows that a benchmark prints.
+local function rows_of(program, script, options)
+    local command = ("%s bench/%s %s --device %s"):format(program, script, options, args.device)
+    local pipe, rows = assert(io.popen(command .. " && echo finished")), {}
+    for line in pipe:lines() do
+        local row = {}
+        for field in line:gmatch("[^\t]+") do
+            table.insert(row, tonumber(field) or field)
+        end
+        table.insert(rows, row)
+    end
+    pipe:close()
+    if (table.remove(rows) or {})[1] ~= "finished" then nerv.error("this failed: %s", command) end
+    return rows
+end
+
+local function copy_bandwidth()
+    local Float = on_gpu and nerv.CuMatrixFloat or nerv.MMatrixFloat
+    local a, b = Float(16384, 4096):normal(), Float(16384, 4096)
+    return 2 * 4 * a:nrow() * a:ncol() / timing.median(function() b:copy_from(a) end, wait)
+end
+
+local function product_rate(precision)
+    local Class = on_gpu and (precision == "bf16" and nerv.CuMatrixBFloat16 or nerv.CuMatrixFloat) or nerv.MMatrixFloat
+    local side = on_gpu and 8192 or 2048
+    local a, c = Class(side, side):normal(), Class(side, side)
+    return 2 * side ^ 3 / nerv.cuda.with_precision(precision, timing.median, function() c:mul(a, a, "N", "T") end, wait)
+end
+
+local function compare_ops(bandwidth)
+    local ours, theirs = rows_of("./nerv", "ops.lua", ""), rows_of(args.python, "peers/ops.py", "")
+    local logs = { small = { sum = 0, count = 0 }, large = { sum = 0, count = 0 } }
+    nerv.printf("%-11s %-11s %10s %10s %7s %9s\n", "op", "shape", "nerv us", "torch us", "ratio", "of copy")
+    for k, row in ipairs(ours) do
+        local name, shape, micros, gigabytes = unpack(row)
+        assert(theirs[k][1] == name and theirs[k][2] == shape, "the two sides timed different rows")
+        local ratio, log = theirs[k][3] / micros, shape == "16x16" and logs.small or logs.large
+        log.sum, log.count = log.sum + math.log(ratio), log.count + 1
+        local share = log == logs.large and ("%.0f%%"):format(100 * gigabytes * 1e9 / bandwidth) or ""
+        nerv.printf("%-11s %-11s %10.2f %10.2f %6.2fx %9s\n", name, shape, micros, theirs[k][3], ratio, share)
+    end
+    for _, size in ipairs({ "large", "small" }) do
+        nerv.printf("geometric mean of the %s rows: %.2fx\n", size, math.exp(logs[size].sum / logs[size].count))
+    end
+end
+
+---No step is quicker than its three products, nor than reading the weights twice and updating them and their momentum.
+local function floor_of_step(batch, precision, bandwidth)
+    local operations = 2 * batch * (3 * DNN_WEIGHTS - DNN_FIRST_LAYER)
+    local bytes = DNN_WEIGHTS * (precision == "bf16" and 2 + 2 + 18 or 4 + 4 + 16)
+    return math.max(operations / product_rate(precision), bytes / bandwidth)
+end
+
+local function compare_steps(bandwidth)
+    nerv.printf(
+        "%-6s %-9s %9s %9s %-20s %6s %9s\n",
+        "batch",
+        "precision",
+        "nerv ms",
+        "peer ms",
+        "fastest peer",
+        "ratio",
+        "of limit"
+    )
+    for _, options in ipairs(STEPS) do
+        local peers = rows_of(args.python, "peers/train_step.py dnn", options)
+        for _, row in ipairs(rows_of("./nerv", "train_step.lua dnn", options)) do
+            local _, _, batch, precision, _, ms = unpack(row)
+            local best
+            for _, peer in ipairs(peers) do
+                if peer[4] == precision and (not best or peer[6] < best[6]) then best = peer end
+            end
+            local share = 100 * floor_of_step(batch, precision, bandwidth) / (ms / 1e3)
+            nerv.printf(
+                "%-6d %-9s %9.3f %9.3f %-20s %5.2fx %8.0f%%\n",
+                batch,
+                precision,
+                ms,
+                best[6],
+                best[5],
+                best[6] / ms,
+                share
+            )
+        end
+    end
+end
+
+io.stdout:setvbuf("line")
+local bandwidth = copy_bandwidth()
+nerv.printf("a large copy moves %.0f GB/s\n", bandwidth / 1e9)
+if args.only ~= "train" then compare_ops(bandwidth) end
+if args.only ~= "ops" then compare_steps(bandwidth) end

@@ -1,0 +1,169 @@
+-- How the trainer will run a network: which layers it fuses, and whether a step can be captured as a graph.
+local AffineLayer = require("nerv.layers.affine")
+local SoftmaxCELayer = require("nerv.layers.softmax_ce")
+local activations = require("nerv.layers.activations")
+local class = require("nerv.class")
+local matrix = require("nerv.matrix")
+local native = require("nerv.native")
+local params = require("nerv.params")
+local placement = require("nerv.nn.placement")
+local support = require("nerv.layers.support")
+
+---A layer, or an affine layer fused with its update and with the activation after it.
+---@class nerv.Unit
+---@field layer nerv.Layer
+---@field fused boolean?
+---@field activation nerv.FusedActivation?
+---@field weights nerv.Matrix[]? the value, the velocity and perhaps a rounded copy; so is `bias`
+---@field bias nerv.Matrix[]?
+---@field learns boolean?
+
+---@class nerv.FusedActivation
+---@field forward fun(y: nerv.Matrix, z: nerv.Matrix, bias: nerv.Matrix)
+---@field backward fun(input_error: nerv.Matrix, output_error: nerv.Matrix, y: nerv.Matrix)
+
+---@class nerv.Plan
+---@field units nerv.Unit[] the network, and then the loss
+---@field device nerv.Device
+---@field precision string
+---@field optimizer nerv.Sgd
+---@field gconfs table<table, true>
+---@field all_fused boolean
+---@field uncapturable nerv.Layer? the first layer that keeps a step from being captured
+---@field private assumed table[] for each parameter, what this plan takes for granted
+---@field private settings number[]
+---@field private rounded { param: nerv.MatrixParam, copy: nerv.Matrix, version: number? }[]
+---@overload fun(layers: nerv.Layer[], optimizer: nerv.Optimizer, device: nerv.Device, precision: string): nerv.Plan
+local Plan = class.internal("nerv.Plan")
+
+local METHODS = { "propagate", "back_propagate", "update" }
+local LIBRARY = debug.getinfo(1, "S").source:match("^(.*)train/plan%.lua$")
+
+local function is_ours(method) return debug.getinfo(method, "S").source:sub(1, #LIBRARY) == LIBRARY end
+
+local function runs_as(layer, Class)
+    for _, name in ipairs(METHODS) do
+        if not layer or layer[name] ~= Class[name] then return false end
+    end
+    return true
+end
+
+local function fused_activation(layer)
+    if runs_as(layer, activations.SigmoidLayer) then
+        return { forward = native.ops.sigmoid_sum, backward = native.matrix.sigmoid_grad }
+    end
+    return runs_as(layer, activations.ReluLayer) and { forward = native.ops.relu_sum, backward = native.ops.relu_grad }
+        or nil
+end
+
+-- A graph would freeze whatever a user's Lua code counts or draws, so the user must say that there is nothing such.
+local function find_uncapturable(layers)
+    for _, layer in ipairs(layers) do
+        if layer.capturable ~= true then
+            for _, name in ipairs(METHODS) do
+                if not is_ours(layer[name]) then return layer end
+            end
+            for _, param in pairs(layer:get_params().params) do
+                if not is_ours(param.update) then return layer end
+            end
+        end
+        local inner = find_uncapturable(support.sublayers(layer))
+        if inner then return inner end
+    end
+end
+
+local function is_plain(param, uses, Float)
+    local updates_plainly = param.update == params.MatrixParam.update or param.update == params.LinearTransParam.update
+    return updates_plainly and uses[param.trans] == 1 and getmetatable(param.trans) == Float
+end
+
+---@private
+function Plan:operands_of(param)
+    local operands = { param.trans, self.optimizer:_velocity_of(param) }
+    if self.precision == "bf16" then
+        operands[3] = matrix.class(self.device, "BFloat16")(param.trans:nrow(), param.trans:ncol())
+        table.insert(self.rounded, { param = param, copy = operands[3] })
+    end
+    return operands
+end
+
+---@private
+---@return nerv.Unit
+function Plan:unit_for(layer, following, uses)
+    local Float = matrix.class(self.device, "Float")
+    local fusable = runs_as(layer, AffineLayer)
+        and is_plain(layer.ltp, uses, Float)
+        and is_plain(layer.bp, uses, Float)
+        and not layer.ltp.frozen == not layer.bp.frozen
+    if not fusable then return { layer = layer } end
+    return {
+        layer = layer,
+        fused = true,
+        activation = fused_activation(following),
+        weights = self:operands_of(layer.ltp),
+        bias = self:operands_of(layer.bp),
+        learns = not layer.ltp.frozen,
+    }
+end
+
+---@param layers nerv.Layer[] the network's, and then the loss
+function Plan:__init(layers, optimizer, device, precision)
+    self.optimizer, self.device, self.precision = optimizer, device, device == "cuda" and precision or "fp32"
+    self.gconfs, self.uncapturable = placement.gconfs(layers), find_uncapturable(layers)
+    self.units, self.assumed, self.rounded = {}, {}, {}
+    self.settings = { optimizer.momentum, optimizer.weight_decay }
+
+    local uses = {}
+    for _, layer in ipairs(layers) do
+        for _, param in pairs(layer:get_params().params) do
+            if param.trans then uses[param.trans] = (uses[param.trans] or 0) + 1 end
+            table.insert(self.assumed, { param = param, trans = param.trans, frozen = param.frozen })
+        end
+    end
+
+    local k, loss = 1, layers[#layers]
+    self.all_fused = true
+    while k < #layers do
+        local unit = self:unit_for(layers[k], layers[k + 1], uses)
+        table.insert(self.units, unit)
+        k, self.all_fused = k + (unit.activation and 2 or 1), self.all_fused and unit.fused or false
+    end
+    local fuses_loss = runs_as(loss, SoftmaxCELayer) and loss.compressed or false
+    table.insert(self.units, { layer = loss, fused = fuses_loss })
+    self.all_fused = self.all_fused and fuses_loss
+end
+
+---Whether the script has left alone all that this plan takes for granted.
+---@param optimizer nerv.Optimizer
+---@return boolean
+function Plan:holds(optimizer)
+    local sgd = self.optimizer
+    if optimizer ~= sgd or sgd.momentum ~= self.settings[1] or sgd.weight_decay ~= self.settings[2] then
+        return false
+    end
+    for _, assumed in ipairs(self.assumed) do
+        local param = assumed.param
+        if param.frozen ~= assumed.frozen or not rawequal(param.trans, assumed.trans) then return false end
+    end
+    return true
+end
+
+---Rounds anew each parameter that anything but a step has touched.
+function Plan:refresh_rounded()
+    for _, rounded in ipairs(self.rounded) do
+        local trans = rounded.param.trans
+        -- A script's own graph is replayed without this check, so it must always round.
+        if rounded.version ~= native.core.version(trans) or native.cuda.is_capturing() then
+            rounded.copy:copy_from(trans)
+        end
+    end
+end
+
+---Notes that a step has kept the rounded copies up to date.
+function Plan:mark_rounded()
+    for _, rounded in ipairs(self.rounded) do
+        rounded.version = native.core.version(rounded.param.trans)
+    end
+end
+
+return Plan

@@ -1,0 +1,91 @@
+-- The kinds of stage in a training pass. Each reads `x` and writes `y`, and then turns `dy` into `dx`.
+local class = require("nerv.class")
+local native = require("nerv.native")
+local support = require("nerv.layers.support")
+
+---@class nerv.Stage
+---@field unit nerv.Unit
+---@field x nerv.Matrix
+---@field y nerv.Matrix
+---@field dx nerv.Matrix? nobody wants the gradient of the network's input
+---@field dy nerv.Matrix
+---@field target nerv.Matrix? for the loss
+---@field forward fun(self: nerv.Stage)
+---@field backward fun(self: nerv.Stage)
+local Stage = class.internal("nerv.Stage")
+
+---Hands gradients to `param:update`.
+function Stage:collect() end
+
+---Changes parameters itself.
+---@param _rate nerv.Matrix
+---@param _sgd nerv.Sgd
+function Stage:descend(_rate, _sgd) end
+
+---Any layer, through its own methods.
+---@class nerv.LayerStage: nerv.Stage
+---@field private input nerv.Ports
+---@field private output nerv.Ports
+---@field private input_error nerv.Ports
+---@field private output_error nerv.Ports
+local LayerStage = class.internal("nerv.LayerStage", Stage)
+
+function LayerStage:forward()
+    if not self.input then
+        -- A user's layer may write the gradient of each input, wanted or not.
+        self.input, self.input_error =
+            { self.x, self.target }, { self.dx or self.x:create(), self.target and self.target:create() }
+        self.output, self.output_error = { self.y }, { self.dy }
+        -- One DAG may stand at several places in a network, and each needs its own inner matrices.
+        local dag = self.unit.layer --[[@as nerv.DAGLayer]]
+        if dag._keep_apart then dag:_keep_apart(self.input) end
+    end
+    support.call(self.unit.layer, "propagate", self.input, self.output)
+end
+
+function LayerStage:backward()
+    support.call(self.unit.layer, "back_propagate", self.output_error, self.input_error, self.input, self.output)
+end
+
+function LayerStage:collect() support.call(self.unit.layer, "update", self.output_error, self.input, self.output) end
+
+---An affine layer, with its activation and its update.
+---@class nerv.DenseStage: nerv.Stage
+local DenseStage = class.internal("nerv.DenseStage", Stage)
+
+local function for_products(operands) return operands[3] or operands[1] end
+
+function DenseStage:forward()
+    local unit, y = self.unit, self.y
+    y:mul(self.x, for_products(unit.weights))
+    local add_bias = unit.activation and unit.activation.forward or y.add
+    add_bias(y, y, for_products(unit.bias))
+end
+
+function DenseStage:backward()
+    local unit = self.unit
+    if unit.activation then unit.activation.backward(self.dy, self.dy, self.y) end
+    if self.dx then self.dx:mul(self.dy, for_products(unit.weights), "N", "T") end
+end
+
+function DenseStage:descend(rate, sgd)
+    local unit, scale = self.unit, 1 / self.x:nrow()
+    if not unit.learns then return end
+    native.ops.descend(self.x, self.dy, unit.weights, unit.bias, rate, scale, sgd.momentum, sgd.weight_decay)
+end
+
+---Softmax, loss, accuracy and gradient in one pass. `y` gets each row's log-likelihood, and 1 if it is right.
+---@class nerv.CrossEntropyStage: nerv.Stage
+local CrossEntropyStage = class.internal("nerv.CrossEntropyStage", Stage)
+
+function CrossEntropyStage:forward() native.ops.softmax_ce(self.dx, self.y, self.x, self.target) end
+function CrossEntropyStage:backward() end
+
+---The border between Float and BFloat16.
+---@class nerv.CastStage: nerv.Stage
+local CastStage = class.internal("nerv.CastStage", Stage)
+
+function CastStage:forward() self.y:copy_from(self.x) end
+function CastStage:backward() assert(self.dx):copy_from(self.dy) end
+
+return { Layer = LayerStage, Dense = DenseStage, CrossEntropy = CrossEntropyStage, Cast = CastStage }

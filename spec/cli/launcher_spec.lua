@@ -1,0 +1,31 @@
+local lfs = require("lfs")
+local support = require("spec.support")
+
+describe("the launcher", function()
+    it("runs a script from any folder and through a link, with arg as in Lua", function()
+        local folder = support.scratch_folder()
+        support.write_file(folder .. "/show.lua", "print(nerv == require('nerv'), arg[0], #arg, arg[2], ...)")
+        local command = "cd %s && ln -s %s/nerv link && ./link show.lua -e 'a b'"
+        assert.equal(
+            "true\tshow.lua\t2\ta b\t-e\ta b\n",
+            support.shell(command:format(folder, support.quote(lfs.currentdir()))).out
+        )
+    end)
+
+    it("runs code from -e and from standard input", function()
+        assert.equal("2\n", support.nerv("-e", "x = 1", "-e", "print(x + 1)").out)
+        assert.equal("3\n", support.shell("echo 'print(3)' | ./nerv -").out)
+        assert.equal("4\n", support.shell("printf 'x = {\\n2}\\nx[1] * 2\\n' | ./nerv").out)
+    end)
+
+    it("reports an error in one line, and with a traceback on request", function()
+        local result = support.nerv("-e", "nerv.MMatrixFloat(2, 2):rows(0, 3)")
+        assert.same(
+            { 1, "(command line):1: rows: rows [0, 3) are not within MMatrixFloat 2x2\n" },
+            { result.status, result.err }
+        )
+        assert.matches("stack traceback", support.shell("NERV_TRACEBACK=1 ./nerv -e 'error(1)'").err)
+        assert.equal(1, support.nerv("no_such_script.lua").status)
+        assert.equal(2, support.nerv("--no-such-option").status)
+    end)
+end)

@@ -1,0 +1,79 @@
+local support = require("spec.support")
+
+local BUILD = os.getenv("NERV_BUILD") or "build"
+
+---A small corpus in which digit d is a tone that rises from 300 (d + 1) Hz.
+local function tone_corpus()
+    local folder = support.scratch_folder()
+    nerv.seed(1)
+    for digit = 0, 9 do
+        for take = 4, 12 do
+            local samples = nerv.MMatrixFloat(3200, 1):generate(
+                function(i) return i < 1600 and 0 or 0.3 * math.sin(2 * math.pi * (300 * (digit + 1) + take) * i / 8000) end
+            )
+            nerv.save(
+                ("%s/%d_tone_%d.wav"):format(folder, digit, take),
+                samples + samples:create():normal(0, 0.01),
+                { rate = 8000 }
+            )
+        end
+    end
+    return folder
+end
+
+local function train(folder, device)
+    local model = support.scratch_folder() .. "/digits.safetensors"
+    local result = support.nerv("examples/digits.lua", folder, "--device", device.name, "--seed", 2, "--model", model)
+    assert.equal(0, result.status, result.err)
+    local correct, total = result.out:match("\ntest accuracy: %d+%.%d%% %((%d+)/(%d+)%)\n$")
+    return model, tonumber(correct), tonumber(total)
+end
+
+support.on_each_device("the digit examples", function(device)
+    it("train a model that recognize.lua and embed.c then use", function()
+        local folder = tone_corpus()
+        local model, correct, total = train(folder, device)
+        assert.same({ 10, 10 }, { correct, total })
+
+        local three, seven = folder .. "/3_tone_4.wav", folder .. "/7_tone_4.wav"
+        assert.equal(
+            ("%s: 3\n%s: 7\n"):format(three, seven),
+            support.nerv("examples/recognize.lua", model, three, seven).out
+        )
+        local from_c =
+            support.shell(("tail -c 6400 %s | %s/embed-example %s %s"):format(seven, BUILD, model, device.name))
+        assert.equal("38 frames; the digit is 7\n", from_c.out, from_c.err)
+    end)
+
+    it("reach 98% on real recordings #slow", function()
+        local _, correct, total = train(support.data("data/fsdd/recordings"), device)
+        assert.is_true(total == 300 and correct >= 294)
+    end)
+end)
+
+describe("the digit examples", function()
+    it("give one clear line for a missing folder, an empty one and a file that is not audio", function()
+        local spoilt = support.scratch_folder()
+        support.write_file(spoilt .. "/1_text_7.wav", "one, spoken slowly\n")
+        for folder, cause in pairs({
+            ["/no/such/folder"] = "No such file",
+            [support.scratch_folder()] = "needs DIGIT_SPEAKER_TAKE.wav files",
+            [spoilt] = "1_text_7.wav",
+        }) do
+            local result = support.nerv("examples/digits.lua", folder, "--device", "host")
+            assert.equal(1, result.status)
+            assert.matches("^[^\n]+\n$", result.err)
+            assert.is_truthy(result.err:find(folder, 1, true) and result.err:find(cause, 1, true), result.err)
+        end
+    end)
+
+    it("synthesize a corpus, and say that it is synthetic", function()
+        if support.shell("command -v espeak-ng").status ~= 0 then support.skip("no espeak-ng") end
+        local folder = support.scratch_folder() .. "/it's new"
+        local result = support.nerv("examples/synthesize_digits.lua", folder, "--takes", 1, "--voices", 2)
+        assert.matches("Synthetic", result.out)
+        local names = nerv.list_folder(folder)
+        local samples, info = nerv.load(folder .. "/" .. names[1])
+        assert.is_true(#names == 20 and info.rate == 8000 and samples:max() > 0.05)
+    end)
+end)
