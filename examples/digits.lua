@@ -24,7 +24,9 @@ local inputs, labels, tests = {}, {}, {}
 for _, name in ipairs(nerv.list_folder(args.dir)) do
     local digit, take = name:lower():match("^(%d)_.+_(%d+)%.wav$")
     local frames = digit and transform(args.dir .. "/" .. name)
-    if frames and tonumber(take) < 5 then
+    if frames and frames:nrow() == 0 then
+        nerv.warning("%s is too short to hold a digit, and is left out", name)
+    elseif frames and tonumber(take) < 5 then
         table.insert(tests, { frames = frames, digit = tonumber(digit) })
     elseif frames then
         table.insert(inputs, frames)

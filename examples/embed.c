@@ -57,6 +57,10 @@ int main(int argc, char** argv) {
     nerv_matrix features;
     nerv_matrix scores;
     check(nerv_net_transform(net, &samples, &features));
+    if (features.nrow == 0) {
+        fprintf(stderr, "the recording is too short to hold a digit\n");
+        return EXIT_FAILURE;
+    }
     check(nerv_alloc(&scores, NERV_HOST, NERV_FLOAT, features.nrow, dim_out));
     check(nerv_net_forward(net, &features, &scores));
     printf("%lld frames; the digit is %lld\n", (long long)scores.nrow, (long long)best_class(&scores));

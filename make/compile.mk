@@ -2,7 +2,7 @@
 # when a script first uses the GPU.
 
 CXXFLAGS ?= -O2
-PACKAGES := libhwy sndfile soxr kissfft-float zlib libzip
+PACKAGES := libhwy sndfile soxr zlib libzip
 MULTIARCH := $(shell $(CXX) -print-multiarch 2>/dev/null)
 
 # Where both builds of OpenBLAS are installed the pthread one is the default, but only this one shares our threads.
@@ -25,7 +25,7 @@ CXXFLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-saniti
 CXXFLAGS += -DHWY_COMPILE_ONLY_STATIC $(if $(filter x86_64-%,$(MULTIARCH)),-march=haswell -maes)
 SPEC_ENV := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)" \
             ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 NERV_SANITIZED=1
-NVCC :=
+override NVCC :=
 endif
 
 COMPILE = $(CXX) -std=c++20 -fPIC -fopenmp -fno-semantic-interposition -fno-math-errno -fno-trapping-math \
@@ -85,6 +85,10 @@ $(BUILD)/embed-example $(BUILD)/c-api-spec: $(BUILD)/libnerv_embed.so
 	    -L$(BUILD) -Wl,-rpath,'$$ORIGIN' -lnerv_embed -lnerv -o $@
 
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc))
+ifneq ($(if $(NVCC),$(shell $(NVCC) --version | grep -E 'release ([0-9]|1[01])\.')),)
+$(info $(NVCC) is older than CUDA 12, which C++20 needs: building without the GPU)
+override NVCC :=
+endif
 ifneq ($(NVCC),)
 include make/cuda.mk
 endif

@@ -11,14 +11,16 @@ CUDA_ARCH ?= $(or $(filter $(KNOWN_ARCHS),$(LOCAL_ARCHS)),sm_90)
 # Warning 445 is a false alarm on every `[]<class T>() {}`.
 NVCC_FLAGS = -std=c++20 -O2 --expt-relaxed-constexpr -diag-suppress=445 -Imatrix -Xcompiler=-fPIC,-fvisibility=hidden \
              $(foreach number,$(CUDA_ARCH:sm_%=%),-gencode arch=compute_$(number),code=[sm_$(number),compute_$(number)])
-CUDA_LIBS := -L$(CUDA_ROOT)/lib64 -Wl,-rpath,$(CUDA_ROOT)/lib64 -lcublasLt -lcufft -lcudart_static -lrt -ldl
+# Naming /usr/include would break the C++ library's own search of it.
+CUDA_INCLUDES := $(if $(filter-out /usr,$(CUDA_ROOT)),-isystem $(CUDA_ROOT)/include)
+CUDA_LIBS := -L$(CUDA_ROOT)/lib64 -Wl,-rpath,$(CUDA_ROOT)/lib64 -lcublasLt -lcudart_static -lrt -ldl
 
 all: $(BUILD)/libnerv_cuda.so
 
 $(BUILD)/cuda.flags: always
 	@$(call remember,$(NVCC) $(NVCC_FLAGS))
 
-$(call objects,$(filter %.cc,$(CUDA_SOURCES))): private EXTRA_FLAGS := -fvisibility=hidden -isystem $(CUDA_ROOT)/include
+$(call objects,$(filter %.cc,$(CUDA_SOURCES))): private EXTRA_FLAGS := -fvisibility=hidden $(CUDA_INCLUDES)
 
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/cuda.flags
 	@echo "compile $<"; mkdir -p $(@D)

@@ -17,9 +17,8 @@ local Optimizer = class.internal("nerv.Optimizer")
 function Optimizer:_rate_for(like)
     local Class = getmetatable(like)
     local rate = self._rates[Class] or { cell = Class(1, 1) }
-    if rate.value ~= self.lrate then
-        rate.cell:fill(checks.value("optimizer", "lrate", self.lrate, checks.nonnegative))
-    end
+    checks.value("optimizer", "lrate", self.lrate, checks.nonnegative)
+    if rate.value ~= self.lrate then rate.cell:fill(self.lrate) end
     self._rates[Class], rate.value = rate, self.lrate
     return rate.cell
 end

@@ -13,5 +13,3 @@ local nerv = require("nerv.namespace")
 ---@overload fun(nrow: integer, ncol: integer, options: { type: string? }?): nerv.CuTexture
 ---@overload fun(m: nerv.Matrix, options: { type: string? }?): nerv.CuTexture
 nerv.CuTexture = class.adopt(native.texture, "nerv.CuTexture", nil, native.cuda.CuTexture)
-
-nerv.speech.time_warp, nerv.speech.freq_warp = native.speech.time_warp, native.speech.freq_warp

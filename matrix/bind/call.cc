@@ -89,6 +89,14 @@ const Matrix& Call::matrix(int at, std::string_view name) const {
     const Matrix* m = find_matrix(at);
     if (m == nullptr) reject(at, name, "a matrix");
     m->block();
+    if (current_capture() != nullptr && is_anchored(at)) {
+        // The graph will keep this table, and so the owner of the wrapped memory.
+        lua_getfenv(L, at);
+        lua_getfield(L, kModuleState, "captured owners");
+        lua_insert(L, -2);
+        lua_rawseti(L, -2, static_cast<int>(lua_objlen(L, -2)) + 1);
+        lua_pop(L, 1);
+    }
     return *m;
 }
 

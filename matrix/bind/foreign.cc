@@ -6,12 +6,15 @@
 namespace nerv::bind {
 namespace {
 
-// wrap(Class, address, nrow, ncol, stride, owner)
+// wrap(Class, address, nrow, ncol, stride, owners, matrices that the memory may belong to)
 int wrap(Call& call) {
     const MatrixClass kind = call.matrix_class(1, "the class");
     const View memory{std::bit_cast<void*>(call.integer(2, "the address")), call.integer(3, "nrow"),
                       call.integer(4, "ncol"), call.integer(5, "stride"), kind.type};
-    call.push(ops::wrap(memory, kind.on_host));
+    // Freeing one of those must not take the memory from under the new matrix.
+    auto blocks = std::make_shared<std::vector<std::shared_ptr<Block>>>();
+    for (const Matrix& m : call.matrices(7, "the owner")) blocks->push_back(m.block());
+    call.push(ops::wrap(memory, kind.on_host, blocks));
     call.anchor(6);
     return 1;
 }

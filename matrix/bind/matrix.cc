@@ -74,7 +74,7 @@ int totable(Call& call) {
     const Matrix host = ops::brought_to(m, kHost, m.type());
     const View view = host.view();
     // Making a table may run a finalizer, which could free the matrix.
-    const std::shared_ptr<Block> kept = host.block();
+    const auto kept = host.block()->shared_from_this();
     lua_createtable(call.L, static_cast<int>(view.nrow), 0);
     for (int i = 0; i < view.nrow; ++i) {
         lua_createtable(call.L, static_cast<int>(view.ncol), 0);

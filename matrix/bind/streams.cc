@@ -1,5 +1,6 @@
 // Streams, events and graphs.
 #include "bind/registry.h"
+#include "bind/userdata.h"
 #include "core/capture.h"
 #include "core/gpu.h"
 #include "ops/random.h"
@@ -54,10 +55,18 @@ int seconds_since(Call& call) {
 int capture(Call& call) {
     if (!call.is(1, LUA_TFUNCTION)) call.reject(1, "the argument", "a function");
     lua_settop(call.L, 1);
-    auto graph = gpu().capture([&] { lua_call(call.L, 0, LUA_MULTRET); });
+    auto graph = gpu().capture([&] {
+        lua_newtable(call.L);
+        lua_setfield(call.L, kModuleState, "captured owners");
+        lua_call(call.L, 0, LUA_MULTRET);
+    });
     const int results = lua_gettop(call.L);
     luaL_checkstack(call.L, LUA_MINSTACK, nullptr);
     call.push_object("graph", std::move(graph));
+    lua_getfield(call.L, kModuleState, "captured owners");
+    lua_setfenv(call.L, -2);
+    lua_pushnil(call.L);
+    lua_setfield(call.L, kModuleState, "captured owners");
     lua_insert(call.L, 1);
     return 1 + results;
 }

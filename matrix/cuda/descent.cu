@@ -53,7 +53,9 @@ struct Stretch {
         }
         value.store(parameter.value.row<float>(i) + j, count);
         velocity.store(parameter.velocity.row<float>(i) + j, count);
-        if (parameter.rounded.data != nullptr) rounded.store(parameter.rounded.row<BFloat16>(i) + j, count);
+        if (parameter.twin.data == nullptr) return;
+        if (parameter.twin.type == Type::Float) return value.store(parameter.twin.row<float>(i) + j, count);
+        rounded.store(parameter.twin.row<BFloat16>(i) + j, count);
     }
 };
 
@@ -135,11 +137,11 @@ void descend(const Descent& kernel) {
         if (!has_aligned_rows(view)) return;
     }
     if (kernel.x.type == Type::BFloat16) {
-        *kernel.done = try_tiles<tile::TensorEngine<BFloat16>, BFloat16>(kernel);
+        *kernel.done = try_tiles<tile::BFloat16Engine, BFloat16>(kernel);
     } else if (kernel.precision == Precision::fp32) {
         *kernel.done = try_tiles<tile::Float32Engine, float>(kernel);
     } else {
-        *kernel.done = try_tiles<tile::TensorEngine<float>, float>(kernel);
+        *kernel.done = try_tiles<tile::Tf32Engine, float>(kernel);
     }
 }
 

@@ -10,8 +10,9 @@ namespace nerv::cuda {
 
 /// A block of groups, each of at least `threads` threads but no more than `limit`.
 inline dim3 block_of_groups(Index threads, Index limit) {
-    const auto width = std::bit_ceil(static_cast<unsigned>(std::clamp<Index>(threads, 1, limit)));
-    return {width, width > kWarp ? 1 : kThreads / width};
+    const auto wanted = static_cast<unsigned>(std::clamp<Index>(threads, 1, limit));
+    if (wanted > kWarp) return {static_cast<unsigned>(round_up(wanted, kWarp))};
+    return {std::bit_ceil(wanted), kThreads / std::bit_ceil(wanted)};
 }
 
 __device__ inline Index group_number() { return Index{blockIdx.x} * blockDim.y + threadIdx.y; }

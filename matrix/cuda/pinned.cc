@@ -103,6 +103,7 @@ public:
     void prepare() override {
         gpu();
         require_not_capturing("the use of a pinned matrix");
+        const std::scoped_lock lock(mutex_);
         if (memory_.copies.empty()) return;
         for (const PendingCopy& copy : memory_.copies) copy.end.wait();
         const bool is_read_from_gpu = std::ranges::any_of(memory_.copies, &PendingCopy::writes);
@@ -113,6 +114,7 @@ public:
     /// Queues a copy on `stream`, after those on other streams that it could disturb or be disturbed by.
     template <class Queue>
     void add_copy(const std::shared_ptr<CudaStream>& stream, bool writes, Queue queue) {
+        const std::scoped_lock lock(mutex_);
         bool written = writes;
         for (const PendingCopy& copy : memory_.copies) {
             if (copy.stream != stream && (writes || copy.writes)) copy.end.hold(*stream);
@@ -126,6 +128,7 @@ public:
 
 private:
     PinnedMemory memory_;
+    std::mutex mutex_;
 };
 
 void queue_pitched_copy(const View& to, const View& from, cudaStream_t stream) {

@@ -18,7 +18,10 @@ protected:
         gpu();
         const std::shared_ptr<CudaStream>& stream = current_stream(home_->device());
         if (Recording* recording = current_recording()) return recording->keep(shared_from_this(), *stream);
-        if (stream == home_ || std::ranges::find(guests_, stream) != guests_.end()) return;
+        if (stream == home_) return;
+        const std::scoped_lock lock(mutex_);
+        std::erase_if(guests_, [](const auto& guest) { return guest.expired(); });
+        if (std::ranges::any_of(guests_, [&](const auto& guest) { return guest.lock() == stream; })) return;
         stream->wait(*home_);
         guests_.push_back(stream);
     }
@@ -26,8 +29,22 @@ protected:
     StreamedBlock(void* data, Index owned, std::shared_ptr<CudaStream> home)
         : Block(data, owned), home_(std::move(home)) {}
 
+    /// A stream whose next work follows every use of this block.
+    CudaStream& after_all_uses() {
+        if (guests_.empty()) return *home_;
+        CudaStream& releases = Pool::of(home_->device()).releases();
+        releases.wait(*home_);
+        for (const auto& guest : guests_) {
+            if (const auto alive = guest.lock()) releases.wait(*alive);
+        }
+        return releases;
+    }
+
+private:
     std::shared_ptr<CudaStream> home_;
-    std::vector<std::shared_ptr<CudaStream>> guests_;
+    // Weak, so that a lasting matrix keeps no stream alive. The pool's release stream waits for each one that ends.
+    std::vector<std::weak_ptr<CudaStream>> guests_;
+    std::mutex mutex_;
 };
 
 class BorrowedBlock final : public StreamedBlock {
@@ -36,10 +53,7 @@ public:
         : StreamedBlock(data, 0, current_stream(device)), owner_(std::move(owner)) {}
 
     ~BorrowedBlock() override {
-        release_quietly([this] {
-            cudaStreamSynchronize(home_->get());
-            for (const auto& guest : guests_) cudaStreamSynchronize(guest->get());
-        });
+        release_quietly([this] { cudaStreamSynchronize(after_all_uses().get()); });
     }
 
 private:
@@ -55,12 +69,7 @@ public:
 
     ~PoolBlock() override {
         pool_.refund(bytes_);
-        release_quietly([this] {
-            CudaStream& last = guests_.empty() ? *home_ : pool_.releases_;
-            last.wait(*home_);
-            for (const auto& guest : guests_) last.wait(*guest);
-            cudaFreeAsync(data(), last.get());
-        });
+        release_quietly([this] { cudaFreeAsync(data(), after_all_uses().get()); });
     }
 
 private:
@@ -69,7 +78,7 @@ private:
 };
 
 Pool& Pool::of(Device device) {
-    static std::mutex mutex;
+    static std::recursive_mutex mutex;
     // Never destroyed, so that matrices may be freed in any order, however late.
     static auto& pools = *new std::map<int, Pool*>;
     const std::scoped_lock lock(mutex);
@@ -78,13 +87,16 @@ Pool& Pool::of(Device device) {
     return *pool;
 }
 
-Pool::Pool(Device device) : device_(device), releases_(device), aside_(std::make_shared<CudaStream>(device)) {
+Pool::Pool(Device device) : device_(device) {
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {cudaMemLocationTypeDevice, device.gpu};
     check(cudaMemPoolCreate(&pool_, &properties));
     std::uint64_t keep_all = UINT64_MAX;
     check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep_all));
+    // Last, because a stream that is destroyed asks for its pool.
+    releases_ = std::make_shared<CudaStream>(device);
+    aside_ = std::make_shared<CudaStream>(device);
 }
 
 void Pool::charge(Index bytes) {

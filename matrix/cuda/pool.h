@@ -22,6 +22,9 @@ public:
     void charge(Index bytes);
     void refund(Index bytes) { active_ -= bytes; }
 
+    /// Frees what several streams have used, so that none of them has to wait for another.
+    CudaStream& releases() { return *releases_; }
+
 private:
     class PoolBlock;
 
@@ -30,8 +33,7 @@ private:
 
     Device device_;
     cudaMemPool_t pool_ = nullptr;
-    /// Frees what several streams have used, so that none of them has to wait for another.
-    CudaStream releases_;
+    std::shared_ptr<CudaStream> releases_;
     /// Allocates while the current stream is being captured.
     std::shared_ptr<CudaStream> aside_;
     std::atomic<Index> active_{0};

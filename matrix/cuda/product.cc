@@ -70,13 +70,6 @@ public:
         prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(p.c));
 
         int found = 0;
-        if (const char* pick = std::getenv(p.transpose_b ? "NERV_ALGO_BACK" : "NERV_ALGO")) {
-            cublasLtMatmulHeuristicResult_t all[16];
-            check_blas(cublasLtMatmulAlgoGetHeuristic(library(), &operation_, &first_, &second_, &result_, &result_,
-                                                      &preference, 16, all, &found));
-            choice_ = all[std::min(std::atoi(pick), found - 1)];
-            return;
-        }
         check_blas(cublasLtMatmulAlgoGetHeuristic(library(), &operation_, &first_, &second_, &result_, &result_,
                                                   &preference, 1, &choice_, &found));
         if (found == 0) fail("cuBLAS has no kernel for this product");
@@ -109,14 +102,13 @@ private:
 
 Plan& plan_for(const Product& p) {
     constexpr std::size_t kMaxPlans = 4096;
-    using Key = std::array<Index, 15>;
+    using Key = std::array<Index, 14>;
     thread_local std::map<Key, Plan> plans;
     const Key key{active_device().gpu,
                   static_cast<Index>(p.c.type),
                   static_cast<Index>(p.a.type),
                   compute_type(p),
-                  p.transpose_a,
-                  p.transpose_b,
+                  (p.transpose_a ? 1 : 0) + (p.transpose_b ? 2 : 0),
                   p.c.nrow,
                   p.c.ncol,
                   p.depth(),

@@ -11,7 +11,7 @@ namespace {
 
 using kernels::Reduce;
 
-constexpr int kLoadsInFlight = 2;
+constexpr int kLoadsInFlight = 4;
 constexpr Index kBlocksPerMultiprocessor = 16;
 
 template <class Formula, class V>
@@ -149,7 +149,8 @@ Layout lay_out(const Reduce& kernel, Index pack_size) {
         length = in.ncol;
     } else {
         // Narrow blocks make more of them, which spares a short matrix the second kernel.
-        const auto width = static_cast<unsigned>(packs <= kWarp ? packs : (in.nrow > 1024 ? kWarp : 8));
+        const Index usual_width = in.nrow > 1024 ? kWarp : 8;
+        const auto width = static_cast<unsigned>(packs <= kWarp ? packs : usual_width);
         layout.lines = in.ncol;
         layout.block = {width, kThreads / width};
         layout.grid.x = blocks_for(packs, width);

@@ -60,78 +60,122 @@ struct Share {
     }
 };
 
-template <class T, Softmax::Output kOutput>
-__global__ void __launch_bounds__(kMaxGroup) softmax_rows(const Softmax kernel, Fault* fault) {
-    using C = Compute<T>;
-    constexpr bool kLabelled = kOutput == Softmax::label_gradient;
-    const Index i = group_number();
-    const Index ncol = i < kernel.in.nrow ? kernel.in.ncol : 0;
-    const Index stretch = blockDim.x * kValuesPerThread;
-    const bool resident = ncol <= stretch;
-    const T* in = kernel.in.row<T>(i);
-    const Index label = kLabelled && ncol > 0 ? checked(kernel.labels, i, fault) : -1;
-    Share<T> share;
-
-    C top = kLowest<C>;
-    for (Index first = 0; first < ncol; first += stretch) {
-        share.load(in, ncol, first);
-        share.each([&](C x, int) { top = larger(top, x); });
+// A thread's part in the three passes over one row.
+template <class T, Softmax::Output kOutput, bool kResident>
+class RowPasses {
+public:
+    __device__ RowPasses(const Softmax& kernel, Fault* fault)
+        : kernel_(kernel),
+          ncol_(group_number() < kernel.in.nrow ? kernel.in.ncol : 0),
+          label_(kLabelled && ncol_ > 0 ? checked(kernel.labels, group_number(), fault) : -1) {
+        if (kResident) share_.load(kernel.in.row<T>(group_number()), ncol_, 0);
     }
-    top = across_group(top, [](C a, C b) { return larger(a, b); });
 
-    const bool wants_argmax = kLabelled || kernel.argmax.data != nullptr;
-    Index best = kHighest<Index>;
-    C label_score = 0;
-    double total = 0;
-    for (Index first = 0; first < ncol; first += stretch) {
-        if (!resident) share.load(in, ncol, first);
-        if (wants_argmax) {
-            int nearest = kHighest<int>;
-            share.each([&](C x, int offset) { nearest = x == top || is_nan(x) ? min(nearest, offset) : nearest; });
-            if (nearest != kHighest<int>) best = min(best, first + nearest);
+    // This maximum passes over NaNs, which spoil the sum anyway.
+    __device__ void find_top() {
+        for_stretches([&] { share_.each([&](C x, int) { top_ = fmax(top_, x); }); });
+        top_ = across_group(top_, [](C a, C b) { return fmax(a, b); });
+    }
+
+    __device__ void find_total() {
+        std::conditional_t<kResident, C, double> total = 0;
+        for_stretches([&] {
+            if (wants_argmax()) share_.each([&](C x, int offset) { consider_for_argmax(x, offset); });
+            C sum = 0;
+            share_.each([&](C& x, int offset) {
+                if (is_label(offset)) label_score_ = x - top_;
+                const C term = exp(x - top_);
+                sum += term;
+                if (kOutput != Softmax::log_probabilities) x = term;
+            });
+            total += sum;
+        });
+        total_ = static_cast<C>(across_group(total, [](auto a, auto b) { return a + b; }));
+    }
+
+    __device__ void write_row() {
+        const C scale = 1 / total_;
+        const C log_total = log(total_);
+        for_stretches([&] {
+            share_.each([&](C& x, int offset) {
+                x = kOutput == Softmax::log_probabilities ? x - top_ - log_total : term_of(x) * scale;
+                if (is_label(offset)) x -= 1;
+                if (kLabelled && label_ < 0) x = 0;
+            });
+            share_.store(kernel_.out.row<T>(group_number()), ncol_);
+        });
+    }
+
+    __device__ void write_scores() {
+        if (!wants_argmax()) return;
+        const Index best = across_group(best_, [](Index a, Index b) { return min(a, b); }) % kNotNan;
+        if (ncol_ == 0) return;
+        if (threadIdx.x == 0 && kernel_.argmax.data != nullptr) kernel_.argmax.set(group_number(), 0, best);
+        if (kLabelled && threadIdx.x == max(label_, Index{0}) / Share<T>::kSize % blockDim.x) {
+            kernel_.scores.set(group_number(), 0, label_ < 0 ? 0 : label_score_ - log(total_));
+            kernel_.scores.set(group_number(), 1, best == label_ ? C{1} : C{0});
         }
-        C sum = 0;
-        share.each([&](C& x, int offset) {
-            if (kLabelled && offset == label - first) label_score = x - top;
-            const C term = exp(x - top);
-            sum += term;
-            if (kOutput != Softmax::log_probabilities) x = term;
-        });
-        total += sum;
     }
-    total = across_group(total, [](double a, double b) { return a + b; });
-    if (wants_argmax) best = across_group(best, [](Index a, Index b) { return min(a, b); });
 
-    const C scale = 1 / static_cast<C>(total);
-    const C log_total = log(static_cast<C>(total));
-    for (Index first = 0; first < ncol; first += stretch) {
-        if (!resident) share.load(in, ncol, first);
-        share.each([&](C& x, int offset) {
-            if (kOutput == Softmax::log_probabilities) {
-                x = x - top - log_total;
-            } else {
-                x = (resident ? x : exp(x - top)) * scale;
-                if (kLabelled) x = label < 0 ? 0 : (offset == label - first ? x - 1 : x);
+private:
+    using C = Compute<T>;
+    static constexpr bool kLabelled = kOutput == Softmax::label_gradient;
+    // Where a NaN lies ranks before where the maximum does, so one minimum finds whichever counts.
+    static constexpr Index kNotNan = Index{1} << 60;
+
+    template <class Visit>
+    __device__ void for_stretches(Visit visit) {
+        if constexpr (kResident) {
+            visit();
+        } else {
+            for (Index first = 0; first < ncol_; first += blockDim.x * kValuesPerThread) {
+                share_.load(kernel_.in.row<T>(group_number()), ncol_, first);
+                visit();
             }
-        });
-        share.store(kernel.out.row<T>(i), ncol);
+        }
     }
 
-    if (ncol == 0) return;
-    if (threadIdx.x == 0 && kernel.argmax.data != nullptr) kernel.argmax.set(i, 0, best);
-    if (kLabelled && threadIdx.x == max(label, Index{0}) / Share<T>::kSize % blockDim.x) {
-        kernel.scores.set(i, 0, label < 0 ? 0 : label_score - log_total);
-        kernel.scores.set(i, 1, best == label ? C{1} : C{0});
+    __device__ void consider_for_argmax(C x, int offset) {
+        if (!(x < top_)) best_ = min(best_, share_.first + offset + (is_nan(x) ? 0 : kNotNan));
     }
+
+    __device__ bool wants_argmax() const { return kLabelled || kernel_.argmax.data != nullptr; }
+    __device__ bool is_label(int offset) const { return kLabelled && offset == label_ - share_.first; }
+    __device__ C term_of(C x) const { return kResident ? x : exp(x - top_); }
+
+    const Softmax& kernel_;
+    Index ncol_;
+    Index label_;
+    Share<T> share_;
+    C top_ = kLowest<C>;
+    C total_ = 0;
+    C label_score_ = 0;
+    Index best_ = kHighest<Index>;
+};
+
+template <class T, Softmax::Output kOutput, bool kResident>
+__global__ void __launch_bounds__(kMaxGroup, sizeof(T) <= 4 && kResident ? 3 : 1)
+    softmax_rows(const __grid_constant__ Softmax kernel, Fault* fault) {
+    RowPasses<T, kOutput, kResident> row(kernel, fault);
+    row.find_top();
+    row.find_total();
+    row.write_row();
+    row.write_scores();
+}
+
+template <class T, bool kResident>
+void start_rows(const Softmax& kernel, dim3 block) {
+    auto rows = softmax_rows<T, Softmax::probabilities, kResident>;
+    if (kernel.output == Softmax::log_probabilities) rows = softmax_rows<T, Softmax::log_probabilities, kResident>;
+    if (kernel.output == Softmax::label_gradient) rows = softmax_rows<T, Softmax::label_gradient, kResident>;
+    start(rows, blocks_for(kernel.in.nrow, block.y), block, kernel, fault_note());
 }
 
 void softmax(const Softmax& kernel) {
-    const dim3 block = block_of_groups(ceil_div(kernel.in.ncol, kValuesPerThread), kMaxGroup);
+    const Index threads = ceil_div(kernel.in.ncol, kValuesPerThread);
+    const dim3 block = block_of_groups(threads, kMaxGroup);
     with_floating(kernel.in.type, [&]<class T>() {
-        auto rows = softmax_rows<T, Softmax::probabilities>;
-        if (kernel.output == Softmax::log_probabilities) rows = softmax_rows<T, Softmax::log_probabilities>;
-        if (kernel.output == Softmax::label_gradient) rows = softmax_rows<T, Softmax::label_gradient>;
-        start(rows, blocks_for(kernel.in.nrow, block.y), block, kernel, fault_note());
+        threads <= kMaxGroup ? start_rows<T, true>(kernel, block) : start_rows<T, false>(kernel, block);
     });
 }
 

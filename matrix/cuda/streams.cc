@@ -6,6 +6,7 @@
 
 #include "cuda/faults.h"
 #include "cuda/graph.h"
+#include "cuda/pool.h"
 
 namespace nerv::cuda {
 namespace {
@@ -59,6 +60,11 @@ private:
     std::optional<Marker> marker_;
 };
 
+// It lies outside the pool and its limit, but as a block it urges the collector to free dead streams.
+struct Workspace final : Block {
+    explicit Workspace(void* data) : Block(data, CudaStream::kWorkspaceBytes) {}
+};
+
 std::shared_ptr<CudaStream>& stream_slot(Device device) {
     thread_local std::map<int, std::shared_ptr<CudaStream>> streams;
     std::shared_ptr<CudaStream>& slot = streams[device.gpu];
@@ -75,7 +81,8 @@ CudaStream::CudaStream(Device device, bool background) : device_(device) {
 
 CudaStream::~CudaStream() {
     release_quietly([this] {
-        if (workspace_ != nullptr) cudaFreeAsync(workspace_, stream_);
+        if (workspace_) cudaFreeAsync(workspace_->data(), stream_);
+        Pool::of(device_).releases().wait(*this);
         cudaStreamDestroy(stream_);
     });
 }
@@ -92,8 +99,14 @@ void CudaStream::wait(Stream& other) {
 
 void* CudaStream::workspace() {
     if (Recording* recording = current_recording()) return recording->workspace_for(*this);
-    if (workspace_ == nullptr) check(cudaMallocAsync(&workspace_, kWorkspaceBytes, stream_));
-    return workspace_;
+    if (!workspace_) {
+        workspace_ = with_second_try([this] {
+            void* data = nullptr;
+            check(cudaMallocAsync(&data, kWorkspaceBytes, stream_));
+            return std::make_shared<Workspace>(data);
+        });
+    }
+    return workspace_->data();
 }
 
 Marker::Marker(const Stream& stream, unsigned flags) {

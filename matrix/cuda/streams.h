@@ -27,7 +27,7 @@ public:
 private:
     Device device_;
     cudaStream_t stream_ = nullptr;
-    void* workspace_ = nullptr;
+    std::shared_ptr<Block> workspace_;
 };
 
 /// A point in a stream's work.

@@ -6,10 +6,10 @@
 
 namespace nerv::ops {
 
-/// A Float parameter, its velocity, and perhaps a BFloat16 copy to keep equal to it.
+/// A Float parameter, its velocity, and perhaps a twin, of Float or BFloat16, to keep equal to it.
 struct Trainable {
     Matrix value, velocity;
-    std::optional<Matrix> rounded;
+    std::optional<Matrix> twin;
 };
 
 struct SgdSettings {

@@ -2,6 +2,8 @@
 
 #include <dlpack/dlpack.h>
 
+#include <array>
+
 #include "core/gpu.h"
 
 namespace nerv::ops {
@@ -51,8 +53,7 @@ View as_rows(const DLTensor& tensor) {
 struct Export {
     DLManagedTensor managed;
     std::shared_ptr<Block> block;
-    Index shape[2];
-    Index strides[2];
+    std::array<Index, 2> shape, strides;
 };
 
 struct Import {
@@ -88,9 +89,12 @@ DLManagedTensor* to_dlpack(const Matrix& m) {
     const View view = m.view();
     if (!m.device().is_host()) gpu().current_stream(m.device())->synchronize();
     m.block()->expose();
-    auto* shared = new Export{{}, m.block(), {view.nrow, view.ncol}, {view.stride, 1}};
+    auto* shared = new Export;
+    shared->block = m.block();
+    shared->shape = {view.nrow, view.ncol};
+    shared->strides = {view.stride, 1};
     const DLDevice device = m.device().is_host() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, m.device().gpu};
-    shared->managed = {{view.data, device, 2, dlpack_type(view.type), shared->shape, shared->strides, 0},
+    shared->managed = {{view.data, device, 2, dlpack_type(view.type), shared->shape.data(), shared->strides.data(), 0},
                        shared,
                        [](DLManagedTensor* self) { delete static_cast<Export*>(self->manager_ctx); }};
     return &shared->managed;

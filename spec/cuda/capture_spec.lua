@@ -29,6 +29,18 @@ describe("a captured graph #gpu", function()
         near({ 6, 6, 9, 9 }, { y:min(), y:max(), others[1]:min(), others[2]:min() })
     end)
 
+    it("keeps the owner of wrapped memory alive", function()
+        local y, watch = Float(1, 4), setmetatable({ { memory = Float(1, 4):fill(3) } }, { __mode = "v" })
+        local graph = (function(owner)
+            local wrapped = Float.wrap(owner.memory:ptr() + 0, 1, 4, { owner = owner })
+            return cuda.capture(function() y:copy_from(wrapped) end)
+        end)(watch[1])
+        collectgarbage()
+        collectgarbage()
+        graph:replay()
+        near({ 12, 12 }, { y:sum(), watch[1].memory:sum() })
+    end)
+
     it("survives garbage that is collected while it is recorded", function()
         local y, doomed = Float(2, 2), Float(500, 500)
         local garbage = { Float(500, 500), cuda.Stream(), nerv.CuTexture(4, 4) }

@@ -82,7 +82,7 @@ describe("the GPU's resources #gpu", function()
             local stream, event = nerv.cuda.Stream(), nerv.cuda.Event()
             local late = newproxy(true)
             kept = { late, stream, event, nerv.CuTexture(8, 8), nerv.MMatrixFloat(2048, 2048, { pinned = true }) }
-            local m = stream:run(nerv.CuMatrixFloat, 2048, 2048)
+            local m = stream:run(function() return nerv.CuMatrixFloat(2048, 2048) end)
             kept.graph = nerv.cuda.capture(function() m:sigmoid(m) end)
             getmetatable(late).__gc = function()
                 pcall(m.sum, m)
@@ -122,6 +122,18 @@ describe("the GPU's resources #gpu", function()
             )
         end
     )
+
+    it("are not held by the matrices that dead streams have used", function()
+        local x, y = nerv.CuMatrixFloat(64, 64), nerv.CuMatrixFloat(64, 64)
+        local function rounds(count)
+            for _ = 1, count do
+                cuda.Stream():run(y.mul, y, x, x):sum()
+            end
+            return gpu.settled_memory().available
+        end
+        local before = rounds(10)
+        assert.is_true(rounds(200) > before - 2 ^ 28)
+    end)
 
     it("are on the device that was chosen", function()
         support.raises(function() cuda.set_device(cuda.device_count()) end, "there is no GPU")

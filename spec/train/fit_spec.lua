@@ -76,6 +76,7 @@ support.on_each_device("trainer:fit", function(device)
             function() trainer:fit({ input = x, target = labels:clone():set(49, 0, 3) }) end,
             "labels must be 0 to 2"
         )
+        raises(function() trainer:fit({ input = x, target = labels:to(device.Float):set(49, 0, 0.5) }) end, "whole")
         raises(function() trainer:fit({ input = x }) end, "the target must be a matrix")
         raises(function() trainer:fit({ input = x:rows(0, 0), target = labels:rows(0, 0) }) end, "at least one")
         raises(function() trainer:fit({ input = x, target = labels }, { batch_size = 0 }) end, "batch_size")

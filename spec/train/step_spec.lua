@@ -41,6 +41,8 @@ support.on_each_device("trainer:step", function(device)
                 assert_trains_as_by_hand({
                     precision = precision,
                     steps = 100,
+                    -- At the usual rate layers this wide train chaotically, and any rounding grows without bound.
+                    between = function(_, _, optimizer) optimizer.lrate = 0.005 end,
                     widths = { 131, 259, 130, 7 },
                     rows = function() return 67 end,
                 })
@@ -71,6 +73,10 @@ support.on_each_device("trainer:step", function(device)
                         local params = net:params()
                         if step == 5 then params[5].trans:rows(0, 9):fill(0.5) end
                         if step == 8 then params[6].trans[0][2] = 3 end
+                        if step == 13 then
+                            local other = nerv.BiasParam("other", {})
+                            other.trans, net:layers()[3].bp = params[4].trans * 2, other
+                        end
                         if step == 11 then params[5].trans = params[5].trans * -1 end
                         params[1].frozen, params[2].frozen = step > 14 and step < 22, step > 17 and step < 22
                     end,
@@ -120,12 +126,16 @@ support.on_each_device("trainer:step", function(device)
             local conf = { dim_in = { 3, compressed and 1 or 3 }, dim_out = { 1 }, compressed = compressed }
             local loss, sum = nerv.SoftmaxCELayer("ce", { cumat_type = device.Float }, conf), 0
             local trainer = nerv.Trainer(training.network(device, { 4, 3 }), { loss = loss, optimizer = sgd() })
-            for _ = 1, 5 do
-                local x, labels = training.batch(device, 6, 4, 3)
+            for step, rows in ipairs({ 6, 6, 6, 6, 6, 2, 6, 6, 6, 6 }) do
+                if step == 4 then
+                    loss:init(6)
+                    sum = 0
+                end
+                local x, labels = training.batch(device, rows, 4, 3)
                 trainer:step(x, compressed and labels or labels:decompress(3))
-                sum = sum + 6 * trainer:loss()
+                sum = sum + rows * trainer:loss()
             end
-            near({ 30, sum }, { loss.total_frames, loss.total_ce }, 1e-4)
+            near({ 38, sum }, { loss.total_frames, loss.total_ce }, 1e-4)
         end
     end)
 
@@ -143,6 +153,11 @@ support.on_each_device("trainer:step", function(device)
         )
         raises(function() trainer_for(net, "fp16") end, '"fp32", "tf32" or "bf16"')
         raises(function() nerv.optim.sgd({ lrate = -1 }) end, "lrate must be")
+        for _, field in ipairs({ "lrate", "momentum", "weight_decay" }) do
+            local spoilt = trainer_for(net)
+            spoilt.optimizer[field] = field ~= "lrate" and 0 / 0 or nil
+            raises(function() spoilt:step(x, labels) end, field .. " must be")
+        end
         raises(function()
             trainer:step(x, labels:fill(3))
             trainer:loss()

@@ -24,7 +24,23 @@ end
 
 ---@param layer table
 function totals.reset(layer)
-    layer._sums, layer._starts, layer.total_frames = nil, nil, 0
+    -- In place, because a captured graph may add to them.
+    if layer._sums then layer._sums:fill(0) end
+    layer._starts, layer.total_frames = nil, 0
+end
+
+---Calls `body(layer, ...)`, which may reset the layer, and returns its result. The totals stay as they were.
+---@param layer table
+---@param body function
+---@param ... any
+---@return any
+function totals.keeping(layer, body, ...)
+    local sums, starts, frames = rawget(layer, "_sums"), rawget(layer, "_starts"), rawget(layer, "total_frames")
+    if not sums then return body(layer, ...) end
+    layer._sums = nil
+    local result = body(layer, ...)
+    layer._sums, layer._starts, layer.total_frames = sums, starts, frames
+    return result
 end
 
 ---Gives a class the fields that show its totals.

@@ -22,24 +22,47 @@ local ANYTHING = checks.rule("anything", function() return true end)
 
 local function address_of(pointer) return tonumber(ffi.cast("uintptr_t", ffi.cast("const void *", pointer))) end
 
+local ELEMENT_TYPES = { "int16_t", "uint16_t", "int32_t", "int64_t", "float", "double" }
+
+-- Pointers to void and to bytes say nothing of what they point to.
+local function require_element_type(pointer, c_type)
+    local first = kind_of(pointer) == "array" and pointer + 0 or pointer
+    for _, other in ipairs(ELEMENT_TYPES) do
+        if other ~= c_type and ffi.istype(other .. " *", first) then
+            errors.raise("wrap: the memory holds %s, not %s; cast the pointer if you mean it", other, c_type)
+        end
+    end
+end
+
+local matrix_behind = setmetatable({}, { __mode = "k" })
+
+---A typed pointer to a matrix's first element, which keeps the matrix alive.
+---@param m nerv.Matrix
+---@param address number
+---@param pointer_type ffi.ctype*
+---@return ffi.cdata*
+function foreign.pointer_to(m, address, pointer_type)
+    local pointer = ffi.cast(pointer_type, address)
+    matrix_behind[pointer] = m
+    return pointer
+end
+
 ---Makes `Class.wrap`.
 ---@param Class nerv.MatrixClass
----@param element_size integer
----@return fun(pointer: ffi.cdata*, nrow: integer, ncol: integer, options: { stride: integer?, owner: any }?): nerv.Matrix
-function foreign.wrapper(Class, element_size)
+---@param c_type string of its elements
+---@return function
+function foreign.wrapper(Class, c_type)
     return function(pointer, nrow, ncol, options)
         checks.value("wrap", "the memory", pointer, POINTER)
         local settings = checks.options("wrap", options, { stride = checks.whole, owner = ANYTHING })
-        local stride = settings.stride or ncol
-        local m = native.foreign.wrap(Class, address_of(pointer), nrow, ncol, stride, { pointer, settings.owner })
-        local bytes = nrow > 0 and ((nrow - 1) * stride + ncol) * element_size or 0
-        if kind_of(pointer) == "array" and bytes > ffi.sizeof(pointer) then
-            errors.raise(
-                "wrap: %s needs %d bytes, but the array has %d",
-                errors.describe(m),
-                bytes,
-                ffi.sizeof(pointer)
-            )
+        require_element_type(pointer, c_type)
+        local stride, owner, matrices = settings.stride or ncol, settings.owner, { matrix_behind[pointer] }
+        if checks.matrix.accepts(owner) then table.insert(matrices, owner) end
+        local m = native.foreign.wrap(Class, address_of(pointer), nrow, ncol, stride, { pointer, owner }, matrices)
+        local bytes = nrow > 0 and ((nrow - 1) * stride + ncol) * ffi.sizeof(c_type) or 0
+        local size = kind_of(pointer) == "array" and ffi.sizeof(pointer) or math.huge
+        if bytes > size then
+            errors.raise("wrap: %s needs %d bytes, but the array has %d", errors.describe(m), bytes, size)
         end
         return m
     end

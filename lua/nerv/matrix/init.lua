@@ -50,7 +50,7 @@ for device, prefix in pairs(PREFIXES) do
         local Class = add_class(name, native.classes[name], nerv[prefix], native.constructors[name])
         device_of[Class], type_of[Class] = device, element_type
         pointer_types[element_type] = ffi.typeof(c_type .. "*")
-        Class.wrap = foreign.wrapper(Class, assert(ffi.sizeof(c_type)))
+        Class.wrap = foreign.wrapper(Class, c_type)
         function Class.new_from_host(m) return checks.value("new_from_host", "m", m, checks.matrix):to(Class) end
     end
 end
@@ -64,14 +64,7 @@ Matrix.__newindex__ = native.core.assign
 Matrix.to_dlpack = foreign.to_dlpack
 Matrix.__tostring__ = format.matrix
 
-local matrix_behind = setmetatable({}, { __mode = "k" })
-
-function Matrix:ptr()
-    local address = native.core.ptr(self)
-    local pointer = ffi.cast(pointer_types[matrix.type_of(self)], address)
-    matrix_behind[pointer] = self
-    return pointer
-end
+function Matrix:ptr() return foreign.pointer_to(self, native.core.ptr(self), pointer_types[matrix.type_of(self)]) end
 
 -- The values are gathered on the host first, so that a GPU matrix takes one copy and a failure changes nothing.
 function Matrix:generate(f)

@@ -63,11 +63,9 @@ end
 ---@param steps table[] each a name and its arguments, as in `{"splice", 5, 5}`
 function Transform:__init(steps)
     self.steps = {}
-    if next(checks.value("nn.transform", "the steps", steps, checks.table)) and #steps == 0 then
-        errors.raise('nn.transform: the steps must be a list, as in {{"fbank"}, {"splice", 5, 5}}')
-    end
-    for k, step in ipairs(steps) do
-        self.steps[k] = checked_step(step)
+    for k = 1, #checks.sorted_keys(checks.value("nn.transform", "the steps", steps, checks.table)) do
+        if steps[k] == nil then errors.raise('nn.transform: the steps must be a list, as in {{"fbank"}, {"cmvn"}}') end
+        self.steps[k] = checked_step(steps[k])
     end
 end
 

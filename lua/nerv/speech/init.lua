@@ -107,4 +107,12 @@ end)
 ---@type fun(samples: nerv.Matrix|nerv.Matrix[], from: number, to: number): any
 speech.resample = batched("resample", native.speech.resample)
 
+---Stretches a spectrogram in two straight pieces, so that frame `from` lands on `to` and both ends stay.
+---@type fun(spectrogram: nerv.Matrix|nerv.CuTexture, from: number, to: number): nerv.Matrix
+speech.time_warp = native.speech.time_warp
+
+---As `time_warp`, for the columns.
+---@type fun(spectrogram: nerv.Matrix|nerv.CuTexture, from: number, to: number): nerv.Matrix
+speech.freq_warp = native.speech.freq_warp
+
 return speech

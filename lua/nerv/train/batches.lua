@@ -5,7 +5,7 @@ local matrix = require("nerv.matrix")
 local nerv = require("nerv.namespace")
 
 ---@class nerv.Batches
----@field private sources nerv.Matrix[]
+---@field private sources nerv.Matrix[] the input and the target
 ---@field private buffers table<integer, nerv.Matrix[]> by number of rows
 ---@field private size integer
 ---@overload fun(sources: nerv.Matrix[], size: integer, device: nerv.Device): nerv.Batches
@@ -57,7 +57,7 @@ function Batches:each()
             buffers[k]:gather_rows(source, orders[device]:cols(first, stop))
         end
         first = stop
-        return unpack(buffers)
+        return buffers[1], buffers[2]
     end
 end
 

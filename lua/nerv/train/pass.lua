@@ -17,22 +17,29 @@ local totals = require("nerv.layers.totals")
 ---@field private plan nerv.Plan
 ---@field private stages nerv.Stage[]
 ---@field private sums nerv.Matrix
----@field private sides nerv.Stream[]? where updates run beside the backward pass
 ---@field private graph nerv.Graph?
 ---@field private warm boolean? a step has run, and so has made whatever the layers make on first use
 ---@overload fun(plan: nerv.Plan, rows: integer, target_width: integer, sums: nerv.Matrix): nerv.Pass
 local Pass = class.internal("nerv.Pass")
 
+---A matrix of this width, and the padded one that it is part of.
+---@private
+function Pass:buffer(Class, width)
+    local whole = Class(self.rows, self.plan:padded(width))
+    return whole:cols(0, width), whole
+end
+
 ---Appends a stage that reads the last one's output.
 ---@private
 function Pass:append(Kind, unit, Class, width)
     local last = self.stages[#self.stages]
-    local stage = setmetatable({ unit = unit, y = Class(self.rows, width) }, Kind)
+    local stage = setmetatable({ unit = unit, padded = {} }, Kind)
+    stage.y, stage.padded.y = self:buffer(Class, width)
     if last then
-        stage.x, stage.dx = last.y, last.y:create()
-        last.dy = stage.dx
+        last.dy, last.padded.dy = self:buffer(getmetatable(last.y), last.y:ncol())
+        stage.x, stage.dx, stage.padded.x, stage.padded.dx = last.y, last.dy, last.padded.y, last.padded.dy
     else
-        stage.x = Class(self.rows, unit.layer.dim_in[1])
+        stage.x, stage.padded.x = self:buffer(Class, unit.layer.dim_in[1])
     end
     table.insert(self.stages, stage)
     return stage
@@ -47,8 +54,7 @@ end
 ---@param sums nerv.Matrix 1 x 2 Double, to which each step adds the sums of its scores
 function Pass:__init(plan, rows, target_width, sums)
     self.plan, self.rows, self.stages = plan, rows, {}
-    local Float = matrix.class(plan.device, "Float")
-    local Fused = plan.precision == "bf16" and matrix.class(plan.device, "BFloat16") or Float
+    local Float, Fused = matrix.class(plan.device, "Float"), plan.Fused
     for k = 1, #plan.units - 1 do
         local unit = plan.units[k]
         self:cast_to(unit.fused and Fused or Float)
@@ -66,15 +72,6 @@ function Pass:__init(plan, rows, target_width, sums)
     loss.target, loss.dy = Float(rows, target_width), Float(rows, 1):fill(1)
     self.scores, self.sums = loss.y, sums:cols(0, loss.y:ncol())
     self.sign = class.is_type(unit.layer, "nerv.SoftmaxCELayer") and -1 or 1
-
-    -- A user's layer could fail halfway back, and then no parameter may have changed yet.
-    if plan.device == "cuda" and plan.all_fused and os.getenv("NERV_SIDES") ~= "0" then
-        local background = os.getenv("NERV_BACKGROUND") ~= "0"
-        self.sides = {
-            cuda.Stream({ background = background }),
-            os.getenv("NERV_SIDES") ~= "1" and cuda.Stream({ background = background }) or nil,
-        }
-    end
 end
 
 ---@private
@@ -111,7 +108,7 @@ end
 ---Each update starts once its layer has been passed. The side streams take turns, so that one starts as another ends.
 ---@private
 function Pass:run_overlapped(rate)
-    local main, sides = cuda.current_stream(), assert(self.sides)
+    local main, sides = cuda.current_stream(), assert(self.plan.sides)
     self:forward()
     sides[#self.stages % #sides + 1]:wait(main):run(native.ops.accumulate_colsums, self.sums, self.scores)
     for k = #self.stages - 1, 1, -1 do
@@ -126,7 +123,7 @@ end
 
 ---@private
 function Pass:run(rate)
-    local plan, run = self.plan, self.sides and self.run_overlapped or self.run_in_order
+    local plan, run = self.plan, self.plan.sides and self.run_overlapped or self.run_in_order
     placement.in_mode(plan.gconfs, true, self.rows, cuda.with_precision, plan.precision, run, self, rate)
 end
 
@@ -156,13 +153,13 @@ function Pass:step(x, target)
     local plan, loss = self.plan, self.stages[#self.stages]
     for _, unit in ipairs(plan.units) do
         -- `init` may replace a layer's matrices, which a graph would go on using.
-        if not unit.fused and placement.prepare(unit.layer, self.rows) then
+        if not unit.fused and totals.keeping(unit.layer, placement.prepare, self.rows) then
             self.graph, self.warm = nil, false
         end
     end
     self.stages[1].x:copy_from(x)
     assert(loss.target):copy_from(target)
-    plan:refresh_rounded()
+    plan:refresh_twins()
     local rate = plan.optimizer:_rate_for(loss.y)
 
     local replays = self.warm and plan.device == "cuda" and not plan.uncapturable
@@ -171,7 +168,7 @@ function Pass:step(x, target)
     else
         self:run(rate)
     end
-    plan:mark_rounded()
+    plan:mark_twins()
     self.warm = true
 end
 

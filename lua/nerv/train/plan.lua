@@ -2,7 +2,9 @@
 local AffineLayer = require("nerv.layers.affine")
 local SoftmaxCELayer = require("nerv.layers.softmax_ce")
 local activations = require("nerv.layers.activations")
+local checks = require("nerv.checks")
 local class = require("nerv.class")
+local cuda = require("nerv.cuda")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 local params = require("nerv.params")
@@ -14,8 +16,10 @@ local support = require("nerv.layers.support")
 ---@field layer nerv.Layer
 ---@field fused boolean?
 ---@field activation nerv.FusedActivation?
----@field weights nerv.Matrix[]? the value, the velocity and perhaps a rounded copy; so is `bias`
+---@field weights nerv.Matrix[]? the value, the velocity and perhaps a twin; so is `bias`
 ---@field bias nerv.Matrix[]?
+---@field factor nerv.Matrix? the weights as products read them
+---@field addend nerv.Matrix? the bias, of the same class
 ---@field learns boolean?
 
 ---@class nerv.FusedActivation
@@ -26,13 +30,14 @@ local support = require("nerv.layers.support")
 ---@field units nerv.Unit[] the network, and then the loss
 ---@field device nerv.Device
 ---@field precision string
+---@field Fused nerv.MatrixClass what fused layers compute in
 ---@field optimizer nerv.Sgd
 ---@field gconfs table<table, true>
----@field all_fused boolean
+---@field sides nerv.Stream[]? where updates run beside the backward pass
 ---@field uncapturable nerv.Layer? the first layer that keeps a step from being captured
 ---@field private assumed table[] for each parameter, what this plan takes for granted
 ---@field private settings number[]
----@field private rounded { param: nerv.MatrixParam, copy: nerv.Matrix, version: number? }[]
+---@field private twins { param: nerv.MatrixParam, copy: nerv.Matrix, version: number? }[]
 ---@overload fun(layers: nerv.Layer[], optimizer: nerv.Optimizer, device: nerv.Device, precision: string): nerv.Plan
 local Plan = class.internal("nerv.Plan")
 
@@ -77,14 +82,24 @@ local function is_plain(param, uses, Float)
     return updates_plainly and uses[param.trans] == 1 and getmetatable(param.trans) == Float
 end
 
+---The width that products see. cuBLAS uses its quick tensor-core kernels only on rows of whole 16-byte units, and
+---zeros in the added columns change no result.
+---@param width integer
+---@return integer
+function Plan:padded(width) return self.precision == "fp32" and width or math.ceil(width / 8) * 8 end
+
+---A parameter's operands for its update, and the matrix that the forward and backward passes read. That is a twin if
+---the parameter itself has the wrong type or shape.
 ---@private
-function Plan:operands_of(param)
-    local operands = { param.trans, self.optimizer:_velocity_of(param) }
-    if self.precision == "bf16" then
-        operands[3] = matrix.class(self.device, "BFloat16")(param.trans:nrow(), param.trans:ncol())
-        table.insert(self.rounded, { param = param, copy = operands[3] })
-    end
-    return operands
+---@return nerv.Matrix[], nerv.Matrix
+function Plan:operands_of(param, nrow, ncol)
+    local trans = param.trans
+    local operands = { trans, self.optimizer:_velocity_of(param) }
+    if self.precision ~= "bf16" and nrow == trans:nrow() and ncol == trans:ncol() then return operands, trans end
+    local whole = self.Fused(nrow, ncol)
+    operands[3] = whole:rows(0, trans:nrow()):cols(0, trans:ncol())
+    table.insert(self.twins, { param = param, copy = operands[3] })
+    return operands, whole
 end
 
 ---@private
@@ -96,41 +111,50 @@ function Plan:unit_for(layer, following, uses)
         and is_plain(layer.bp, uses, Float)
         and not layer.ltp.frozen == not layer.bp.frozen
     if not fusable then return { layer = layer } end
-    return {
-        layer = layer,
-        fused = true,
-        activation = fused_activation(following),
-        weights = self:operands_of(layer.ltp),
-        bias = self:operands_of(layer.bp),
-        learns = not layer.ltp.frozen,
-    }
+    local unit = { layer = layer, fused = true, activation = fused_activation(following) }
+    local dim_in, dim_out = layer.dim_in[1], layer.dim_out[1]
+    unit.weights, unit.factor = self:operands_of(layer.ltp, self:padded(dim_in), self:padded(dim_out))
+    unit.bias, unit.addend = self:operands_of(layer.bp, 1, dim_out)
+    unit.learns = not layer.ltp.frozen
+    return unit
+end
+
+-- Only for fused layers. A user's could fail halfway back, and then no parameter may have changed yet.
+local function side_streams(device, units)
+    for _, unit in ipairs(units) do
+        if not unit.fused then return nil end
+    end
+    return device == "cuda" and { cuda.Stream({ background = true }), cuda.Stream({ background = true }) } or nil
 end
 
 ---@param layers nerv.Layer[] the network's, and then the loss
 function Plan:__init(layers, optimizer, device, precision)
     self.optimizer, self.device, self.precision = optimizer, device, device == "cuda" and precision or "fp32"
+    self.Fused = matrix.class(device, self.precision == "bf16" and "BFloat16" or "Float")
     self.gconfs, self.uncapturable = placement.gconfs(layers), find_uncapturable(layers)
-    self.units, self.assumed, self.rounded = {}, {}, {}
-    self.settings = { optimizer.momentum, optimizer.weight_decay }
+    self.units, self.assumed, self.twins = {}, {}, {}
+    self.settings = {
+        checks.value("optimizer", "momentum", optimizer.momentum, checks.nonnegative),
+        checks.value("optimizer", "weight_decay", optimizer.weight_decay, checks.nonnegative),
+    }
 
     local uses = {}
     for _, layer in ipairs(layers) do
-        for _, param in pairs(layer:get_params().params) do
+        local own = layer:get_params().params --[[@as table<string, nerv.MatrixParam>]]
+        for _, param in pairs(own) do
             if param.trans then uses[param.trans] = (uses[param.trans] or 0) + 1 end
             table.insert(self.assumed, { param = param, trans = param.trans, frozen = param.frozen })
         end
     end
 
-    local k, loss = 1, layers[#layers]
-    self.all_fused = true
+    local k, loss = 1, layers[#layers] --[[@as nerv.SoftmaxCELayer]]
     while k < #layers do
         local unit = self:unit_for(layers[k], layers[k + 1], uses)
         table.insert(self.units, unit)
-        k, self.all_fused = k + (unit.activation and 2 or 1), self.all_fused and unit.fused or false
+        k = k + (unit.activation and 2 or 1)
     end
-    local fuses_loss = runs_as(loss, SoftmaxCELayer) and loss.compressed or false
-    table.insert(self.units, { layer = loss, fused = fuses_loss })
-    self.all_fused = self.all_fused and fuses_loss
+    table.insert(self.units, { layer = loss, fused = runs_as(loss, SoftmaxCELayer) and loss.compressed })
+    self.sides = side_streams(device, self.units)
 end
 
 ---Whether the script has left alone all that this plan takes for granted.
@@ -145,24 +169,26 @@ function Plan:holds(optimizer)
         local param = assumed.param
         if param.frozen ~= assumed.frozen or not rawequal(param.trans, assumed.trans) then return false end
     end
+    for _, unit in ipairs(self.units) do
+        local layer = unit.layer --[[@as nerv.AffineLayer]]
+        if unit.weights and (layer.ltp.trans ~= unit.weights[1] or layer.bp.trans ~= unit.bias[1]) then return false end
+    end
     return true
 end
 
----Rounds anew each parameter that anything but a step has touched.
-function Plan:refresh_rounded()
-    for _, rounded in ipairs(self.rounded) do
-        local trans = rounded.param.trans
-        -- A script's own graph is replayed without this check, so it must always round.
-        if rounded.version ~= native.core.version(trans) or native.cuda.is_capturing() then
-            rounded.copy:copy_from(trans)
-        end
+---Copies anew to its twin each parameter that anything but a step has touched.
+function Plan:refresh_twins()
+    for _, twin in ipairs(self.twins) do
+        local trans = twin.param.trans
+        -- A script's own graph is replayed without this check, so it must always copy.
+        if twin.version ~= native.core.version(trans) or native.cuda.is_capturing() then twin.copy:copy_from(trans) end
     end
 end
 
----Notes that a step has kept the rounded copies up to date.
-function Plan:mark_rounded()
-    for _, rounded in ipairs(self.rounded) do
-        rounded.version = native.core.version(rounded.param.trans)
+---Notes that a step has kept the twins up to date.
+function Plan:mark_twins()
+    for _, twin in ipairs(self.twins) do
+        twin.version = native.core.version(twin.param.trans)
     end
 end
 

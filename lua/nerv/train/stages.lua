@@ -9,6 +9,7 @@ local support = require("nerv.layers.support")
 ---@field y nerv.Matrix
 ---@field dx nerv.Matrix? nobody wants the gradient of the network's input
 ---@field dy nerv.Matrix
+---@field padded table<"x"|"y"|"dx"|"dy", nerv.Matrix> those four with the columns of zeros that products want
 ---@field target nerv.Matrix? for the loss
 ---@field forward fun(self: nerv.Stage)
 ---@field backward fun(self: nerv.Stage)
@@ -53,19 +54,17 @@ function LayerStage:collect() support.call(self.unit.layer, "update", self.outpu
 ---@class nerv.DenseStage: nerv.Stage
 local DenseStage = class.internal("nerv.DenseStage", Stage)
 
-local function for_products(operands) return operands[3] or operands[1] end
-
 function DenseStage:forward()
     local unit, y = self.unit, self.y
-    y:mul(self.x, for_products(unit.weights))
+    self.padded.y:mul(self.padded.x, unit.factor)
     local add_bias = unit.activation and unit.activation.forward or y.add
-    add_bias(y, y, for_products(unit.bias))
+    add_bias(y, y, unit.addend)
 end
 
 function DenseStage:backward()
     local unit = self.unit
     if unit.activation then unit.activation.backward(self.dy, self.dy, self.y) end
-    if self.dx then self.dx:mul(self.dy, for_products(unit.weights), "N", "T") end
+    if self.dx then self.padded.dx:mul(self.padded.dy, unit.factor, "N", "T") end
 end
 
 function DenseStage:descend(rate, sgd)

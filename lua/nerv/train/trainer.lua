@@ -7,6 +7,7 @@ local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local matrix = require("nerv.matrix")
+local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 local nn = require("nerv.nn")
 local placement = require("nerv.nn.placement")
@@ -47,7 +48,8 @@ function Trainer:__init(net, options)
     local settings = checks.options("Trainer", options, OPTIONS, { precision = "fp32" })
     self._loss = checks.value("Trainer", "loss", settings.loss, OPTIONS.loss)
     self.optimizer = checks.value("Trainer", "optimizer", settings.optimizer, OPTIONS.optimizer)
-    self.net = class.is_type(net, "nerv.Layer") and nn.sequential({ net }) or net --[[@as nerv.Network]]
+    local layer = net --[[@as nerv.Layer]]
+    self.net = class.is_type(net, "nerv.Layer") and nn.sequential({ layer }) or net --[[@as nerv.Network]]
     self._precision, self._loss_is_given = settings.precision, class.is_type(self._loss, "nerv.Layer")
     self._sums = matrix.class(self.net.device, "Double")(1, 2)
 end
@@ -82,6 +84,8 @@ local function checked_target(trainer, where, x, target)
 end
 
 local function make_plan(trainer)
+    -- The graph would zero the momentum at each replay.
+    if native.cuda.is_capturing() then errors.raise("step: a first step cannot be captured; take one before") end
     local layers = trainer.net:layers()
     table.insert(layers, trainer._loss)
     local optimizer = checks.value("step", "trainer.optimizer", trainer.optimizer, OPTIONS.optimizer)
@@ -134,16 +138,18 @@ local function run_epoch(trainer, batches, progress)
         frames = frames + x:nrow()
         if progress:due() then progress:draw(frames, trainer._stepped.sign * sums:get(0, 0) / frames) end
     end
-    local pass, sum = trainer._stepped, sums:totable()[1]
+    local pass, sum = assert(trainer._stepped), sums:totable()[1]
     return { loss = pass.sign * sum[1] / frames, accuracy = pass.scores:ncol() == 2 and sum[2] / frames or nil }
 end
 
 -- Found before training starts, not an hour into it.
 local function require_labels_in_range(labels, classes)
     local low, high = labels:min(), labels:max()
-    if low >= 0 and high < classes then return end
-    errors.raise("fit: the labels must be 0 to %d, but they run from %s to %s", classes - 1, low, high)
-end
+    if not (low >= 0 and high < classes) then
+        errors.raise("fit: the labels must be 0 to %d, but they run from %s to %s", classes - 1, low, high)
+    end
+    local wholes = labels:to(matrix.class(matrix.device_of(labels), "Long")):to(getmetatable(labels))
+    if wholes:eq(labels):min() == 0 then errors.raise("fit: the labels must be whole numbers") end
 
 ---@class nerv.FitOptions
 ---@field epochs integer? 1 by default
