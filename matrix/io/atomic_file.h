@@ -19,10 +19,11 @@ public:
 
     bool is_pipe() const override { return target_.empty(); }
 
-private:
+protected:
     void put(std::string_view bytes) override;
     void finish() override;
 
+private:
     void create_temporary();
     template <class Claim>
     void claim_temporary_name(Claim claim);

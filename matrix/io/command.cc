@@ -58,7 +58,7 @@ public:
 
     bool is_pipe() const override { return true; }
 
-private:
+protected:
     void put(std::string_view bytes) override {
         try {
             write_to_pipe(command_.descriptor(), bytes);
@@ -71,6 +71,7 @@ private:
 
     void finish() override { command_.finish(); }
 
+private:
     Command command_;
 };
 

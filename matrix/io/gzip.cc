@@ -32,8 +32,9 @@ public:
     Index read(Index /*position*/, char* into, Index count) override {
         count = std::min(count, kGiB);
         set_output(stream_, into, count);
-        while (stream_.avail_out == count && (within_member_ || start_member())) inflate_some();
-        return count - stream_.avail_out;
+        const auto produced = [&] { return count - stream_.avail_out; };
+        while (produced() == 0 && (within_member_ || start_member())) inflate_some();
+        return produced();
     }
 
     Index allowance() const override {
@@ -79,7 +80,7 @@ public:
     }
     ~GzipSink() override { deflateEnd(&stream_); }
 
-private:
+protected:
     void put(std::string_view bytes) override {
         for (std::size_t done = 0; done < bytes.size(); done += kGiB) compress(bytes.substr(done, kGiB), Z_NO_FLUSH);
     }
@@ -89,6 +90,7 @@ private:
         packed_->commit();
     }
 
+private:
     void compress(std::string_view bytes, int flush_mode) {
         set_input(stream_, bytes);
         do {

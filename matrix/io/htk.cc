@@ -122,7 +122,7 @@ Matrix read_frames(Source& source, const Header& header, Index first, Index stop
     const Matrix scales =
         read_array(source, {.type = Type::Float, .order = header.order}, {header.kind.has('C') ? 2 : 0, header.ncol()});
     source.skip(first * header.frame_bytes);
-    const Matrix stored =
+    Matrix stored =
         read_array(source, {.type = header.stored_type(), .order = header.order}, {stop - first, header.ncol()});
     if (header.kind.has('C')) {
         const auto* scale = scales.view().row<float>(0);

@@ -34,10 +34,6 @@ public:
     }
 
 protected:
-    /// Gives the next key that has not been discovered, and notes how to read its object.
-    virtual std::optional<std::string> next_key() = 0;
-    virtual Entry read_at(Index position, std::string_view key) = 0;
-
     /// Goes through the discovered keys, and on from there.
     Cursor each_by_look_up() {
         return [this, next = Index{0}]() mutable -> std::optional<Item> {
@@ -48,6 +44,10 @@ protected:
     }
 
 private:
+    /// Gives the next key that has not been discovered, and notes how to read its object.
+    virtual std::optional<std::string> next_key() = 0;
+    virtual Entry read_at(Index position, std::string_view key) = 0;
+
     bool discover() {
         std::optional<std::string> key = next_key();
         if (key) index_.add(keys_.emplace_back(std::move(*key)));

@@ -42,7 +42,7 @@ Entry read_kaldi_value(Source& source, std::string_view key) {
 std::optional<Item> KaldiPass::next() {
     if (failure_) std::rethrow_exception(failure_);
     if (!ready_.empty()) {
-        Item item = std::move(ready_.front());
+        std::optional<Item> item = std::move(ready_.front());
         ready_.pop_front();
         return item;
     }
@@ -87,17 +87,16 @@ void KaldiPass::read_ahead() {
     if (host::threads_for(kBatchBytes) == 1) return;
     try {
         const std::vector<Place> places = scan_ahead();
-        std::vector<std::optional<Entry>> entries(places.size());
+        std::vector<std::optional<Item>> items(places.size());
         std::atomic<std::size_t> next{0};
         host::run_tasks(std::min(std::ssize(places), host::threads_for(source_.position() - start)), [&](Index) {
             Source source = source_.twin();
             for (std::size_t k = next++; k < places.size(); k = next++) {
                 source.seek(places[k].offset);
-                entries[k] = read_kaldi_value(source, places[k].key);
+                items[k] = Item{places[k].key, read_kaldi_value(source, places[k].key)};
             }
         });
-        for (std::size_t k = 0; k < places.size(); ++k)
-            ready_.push_back({places[k].key, std::move(entries[k]).value()});
+        std::ranges::move(items, std::back_inserter(ready_));
     } catch (const Error&) {
         // Reading one by one gives the sound entries first, and raises this again in its turn.
         source_.seek(start);

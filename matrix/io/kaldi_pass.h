@@ -33,7 +33,7 @@ private:
     void read_ahead();
 
     Source source_;
-    std::deque<Item> ready_;
+    std::deque<std::optional<Item>> ready_;
     std::exception_ptr failure_;
 };
 

@@ -14,7 +14,7 @@ namespace {
 void require_valid(const ReadOptions& options) {
     if (options.format) format_named(*options.format);
     if (options.decimal && options.decimal != "." && options.decimal != ",") {
-        fail("decimal must be \".\" or \",\", not ", quote(*options.decimal));
+        fail(R"(decimal must be "." or ",", not )", quote(*options.decimal));
     }
     if (options.skip.value_or(0) < 0) fail("skip must not be negative");
 }
@@ -83,8 +83,7 @@ Entry load(const std::string& path, const ReadOptions& options) {
     require_valid(options);
     if (is_place_in_archive(path)) return load_from_archive(path);
     return within(input_name(path), [&] {
-        if (parse_kaldi_specifier(path) || is_folder(path))
-            fail("it is a folder or a table, not one matrix; use nerv.open");
+        if (parse_kaldi_specifier(path) || is_folder(path)) fail("it is a folder or a table; use nerv.open");
         Source source = open_unpacked(path);
         return read_matrix_file(source, options);
     });

@@ -89,7 +89,8 @@ std::vector<Label> Mlf::labels(std::string_view key) const {
     while (!body.empty()) {
         const std::string_view line = trim(take_until(body, '\n'));
         if (line == "///") break;
-        const auto place = [&] { return text(name_, ": line ", 1 + std::count(text_.data(), line.data(), '\n')); };
+        const std::string_view before(std::string_view(text_).begin(), line.begin());
+        const auto place = [&] { return text(name_, ": line ", 1 + std::ranges::count(before, '\n')); };
         if (!line.empty()) found.push_back(within_place(place, [&] { return parse_label(line); }));
     }
     return found;

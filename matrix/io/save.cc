@@ -16,17 +16,13 @@ void require_matching_shape(const Entry& entry) {
     }
 }
 
-const Format& require_writable(const Format& format) {
-    if (format.name == "kaldi-scp") fail("a script file is written only beside an archive, as in ark,scp:a.ark,a.scp");
-    if (format.write == nullptr && format.create == nullptr) fail("nerv does not write ", format.description);
-    return format;
-}
-
 const Format& writable_format(const std::string& path, const WriteOptions& options) {
     const bool is_specifier = parse_kaldi_specifier(path).has_value();
-    if (!is_specifier && !options.format) return require_writable(format_of_extension(path));
-    const Format& format = require_writable(format_named(options.format.value_or("kaldi-ark")));
+    const Format& format =
+        is_specifier || options.format ? format_named(options.format.value_or("kaldi-ark")) : format_of_extension(path);
     if (is_specifier && format.name != "kaldi-ark") fail("a Kaldi specifier cannot name ", format.description);
+    if (format.name == "kaldi-scp") fail("a script file is written only beside an archive, as in ark,scp:a.ark,a.scp");
+    if (format.write == nullptr && format.create == nullptr) fail("nerv does not write ", format.description);
     return format;
 }
 

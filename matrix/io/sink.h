@@ -37,7 +37,7 @@ class StandardOutput final : public Sink {
 public:
     bool is_pipe() const override { return true; }
 
-private:
+protected:
     void put(std::string_view bytes) override;
 };
 

@@ -56,12 +56,11 @@ public:
     Entry get(std::string_view key) final { return read_naming_key(index().position_of(key)); }
     Cursor each() final;
 
-protected:
+private:
     virtual Index size() const = 0;
     virtual std::string_view key_at(Index position) const = 0;
     virtual Entry read_at(Index position) = 0;
 
-private:
     const KeyIndex& index();
     Entry read_naming_key(Index position);
 

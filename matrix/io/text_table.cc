@@ -90,7 +90,7 @@ private:
         const bool has_one_name = !heading_.empty() && cells_of(heading_.back()).size() == 1;
         if (has_one_name || std::ranges::any_of(rows_, has_padded_cell)) {
             fail("line ", rows_.front().number, ": ", quote(trim(rows_.front().text)),
-                 " may be one number or two; give the option decimal = \",\" or \".\"");
+                 R"( may be one number or two; give the option decimal = "," or ".")");
         }
     }
 
@@ -109,7 +109,7 @@ private:
         }
         if (!doubtful) return usual;
         fail("line ", doubtful->number, ": the mark in ", quote(doubtful->text),
-             " may be decimal or may group thousands; give the option decimal = \".\" or \",\"");
+             R"( may be decimal or may group thousands; give the option decimal = "." or ",")");
     }
 
     void append_row(const Line& row, std::vector<double>& values) {
@@ -155,7 +155,11 @@ private:
     std::vector<std::string> column_names() {
         if (heading_.empty()) return {};
         const Cells& cells = cells_of(heading_.back());
-        if (std::ssize(cells) != margin_ + ncol_) return {};
+        const Index width = margin_ + ncol_;
+        // Delimiters at the end of every row are harmless, unless the header expects a value there.
+        const bool ends_empty = delimiter_ != ' ' && std::ranges::count(rows_.front().text, delimiter_) >= width;
+        if (std::ssize(cells) > width && ends_empty) fail_at_empty_cell(rows_.front(), width);
+        if (std::ssize(cells) != width) return {};
         std::vector<std::string> names(cells.begin() + margin_, cells.end());
         for (std::string& name : names) {
             for (std::size_t at = name.find("\"\""); at != std::string::npos; at = name.find("\"\"", at + 1))

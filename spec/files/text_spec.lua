@@ -57,11 +57,12 @@ describe("a text table", function()
         end
     end)
 
-    it("drops no row in silence", function()
+    it("drops no row or column in silence", function()
         for content, cause in pairs {
             ["1 2\n3\n"] = "line 2 has 1 numbers, but line 1 has 2",
             ["1,2,3\n4,,6\n"] = "line 2, column 2 is empty",
             [",2\n3,4\n"] = "line 1, column 1 is empty",
+            ["a,b\n1,\n2,\n"] = "line 2, column 2 is empty",
             ["1,2\n3,x\n"] = 'line 2, column 2: "x" is not a number',
             ["1,2\ntotal,3\n"] = '"total" is not a number',
             ["1.O 2\n3 4\n"] = "line 1 mixes numbers and words",

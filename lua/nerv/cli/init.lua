@@ -63,7 +63,10 @@ function cli.main(words)
         script_at = script_at + 2
     end
     local script = words[script_at]
-    if script == "-h" or script == "--help" then return io.stdout:write(USAGE) and 0 end
+    if script == "-h" or script == "--help" then
+        io.stdout:write(USAGE)
+        return 0
+    end
     if script and script:match("^%-.") then
         return fail(("nerv: unknown option %s; try nerv --help"):format(script), 2)
     end

@@ -34,7 +34,8 @@ function FrameLabels:_transcription(name)
     while path and not labels do
         labels, path = native.mlf.labels(self._mlf, path), path:match("/(.*)")
     end
-    return labels or errors.raise("TNetReader: %s has no labels for %s", self._path, name)
+    if not labels then errors.raise("TNetReader: %s has no labels for %s", self._path, name) end
+    return labels
 end
 
 ---Labels may run past the last frame, but each frame must have exactly one.
