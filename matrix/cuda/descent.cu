@@ -1,7 +1,5 @@
-// The weight gradient and the SGD step in one kernel. A block works out a tile of the gradient in shared memory while
-// its weights and velocities are on their way to the L2 cache, and then streams through those once.
-#include <cstdlib>
-
+// The weight gradient and the SGD step in one kernel. A block works out a tile of the gradient in shared memory, and
+// then streams through its weights and velocities once.
 #include "cuda/math.cuh"
 #include "cuda/tile_product.cuh"
 #include "kernels/descent.h"
@@ -16,19 +14,9 @@ using tile::kSide;
 using Quad = Pack<float, 4>;
 
 // Beyond this many rows the product dominates, and cuBLAS is quicker at it.
-constexpr Index kMaxDepth = 1024;
+constexpr Index kMaxFloat32Depth = 512;
+constexpr Index kMaxTensorDepth = 1024;
 constexpr int kRowsInFlight = 4;
-
-__device__ void prefetch_tile(const Descent::Parameter& weights, Index top, Index left) {
-#if __CUDA_ARCH__ >= 900
-    const View& view = threadIdx.x < kSide ? weights.value : weights.velocity;
-    const Index i = top + threadIdx.x % kSide;
-    const auto bytes = static_cast<unsigned>(min(view.ncol - left, Index{kSide}) / 4 * sizeof(Quad));
-    if (i < view.nrow && bytes > 0) {
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(view.row<float>(i) + left), "r"(bytes));
-    }
-#endif
-}
 
 // The next four elements of one row of a parameter.
 struct Stretch {
@@ -60,8 +48,7 @@ struct Stretch {
 };
 
 template <class Engine, class T>
-__global__ void __launch_bounds__(kThreads, 2)
-    descend_tiles(const __grid_constant__ Descent kernel, int prefetch_depth) {
+__global__ void __launch_bounds__(kThreads, 2) descend_tiles(const __grid_constant__ Descent kernel) {
 #if __CUDA_ARCH__ >= 800
     extern __shared__ __align__(128) std::byte memory[];
     __shared__ Quad bias_gradient[kSide / 4];
@@ -71,13 +58,8 @@ __global__ void __launch_bounds__(kThreads, 2)
     // The bias's gradient is the column sums of the error. The blocks of the first row see all of it go by.
     const bool sums_bias = blockIdx.y == 0 && threadIdx.x < kSide;
     float column_sum = 0;
-    bool prefetched = false;
 
-    tile::multiply<Engine>(shared, kernel.x, kernel.error, top, left, [&](const tile::Slab<T>& slab, int rows_left) {
-        if (!prefetched && rows_left <= prefetch_depth) {
-            prefetch_tile(kernel.weights, top, left);
-            prefetched = true;
-        }
+    tile::multiply<Engine>(shared, kernel.x, kernel.error, top, left, [&](const tile::Slab<T>& slab) {
         if (!sums_bias) return;
         float sum = 0;
 #pragma unroll
@@ -112,8 +94,6 @@ bool has_aligned_rows(const View& view) {
     return (reinterpret_cast<std::uintptr_t>(view.data) | (view.stride * size_of(view.type))) % 16 == 0;
 }
 
-int tuning(const char* name, int usual) { return std::getenv(name) ? std::atoi(std::getenv(name)) : usual; }
-
 template <class Engine, class T>
 bool try_tiles(const Descent& kernel) {
     constexpr std::size_t kSharedBytes = sizeof(tile::SharedMemory<T>);
@@ -126,19 +106,21 @@ bool try_tiles(const Descent& kernel) {
                                     .blockDim = kThreads,
                                     .dynamicSmemBytes = kSharedBytes,
                                     .stream = active_stream()};
-    check(cudaLaunchKernelEx(&config, function, kernel, tuning("NERV_PREFETCH", 256)));
+    check(cudaLaunchKernelEx(&config, function, kernel));
     return true;
 }
 
 void descend(const Descent& kernel) {
     constexpr Index kMaxBlocksDown = 65535;
-    if (kernel.x.nrow > tuning("NERV_DEPTH", kMaxDepth) || kernel.x.ncol > kMaxBlocksDown * kSide) return;
+    const bool is_float32 = kernel.x.type == Type::Float && kernel.precision == Precision::fp32;
+    if (kernel.x.nrow > (is_float32 ? kMaxFloat32Depth : kMaxTensorDepth) || kernel.x.ncol > kMaxBlocksDown * kSide)
+        return;
     for (const View& view : {kernel.x, kernel.error, kernel.weights.value, kernel.weights.velocity}) {
         if (!has_aligned_rows(view)) return;
     }
     if (kernel.x.type == Type::BFloat16) {
         *kernel.done = try_tiles<tile::BFloat16Engine, BFloat16>(kernel);
-    } else if (kernel.precision == Precision::fp32) {
+    } else if (is_float32) {
         *kernel.done = try_tiles<tile::Float32Engine, float>(kernel);
     } else {
         *kernel.done = try_tiles<tile::Tf32Engine, float>(kernel);

@@ -201,8 +201,7 @@ public:
 
 #undef NERV_MMA
 
-/// Leaves the tile of a' b whose corner is (top, left) in `shared.product`. Every thread calls `visit(slab, rows)` for
-/// each slab, with the number of rows that are left, that slab's included.
+/// Leaves the tile of a' b whose corner is (top, left) in `shared.product`. Every thread calls `visit` on each slab.
 template <class Engine, class T, class Visit>
 __device__ void multiply(SharedMemory<T>& shared, const View& a, const View& b, Index top, Index left, Visit visit) {
     constexpr int kDepth = Slab<T>::kDepth;
@@ -223,7 +222,7 @@ __device__ void multiply(SharedMemory<T>& shared, const View& a, const View& b, 
         // After this barrier all have left the slab before, which the next request overwrites.
         __syncthreads();
         request(step + kStages - 1);
-        visit(shared.slabs[step % kStages], depth - step * kDepth);
+        visit(shared.slabs[step % kStages]);
         engine.add(shared.slabs[step % kStages]);
     }
     __syncthreads();

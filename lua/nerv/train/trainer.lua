@@ -150,6 +150,7 @@ local function require_labels_in_range(labels, classes)
     end
     local wholes = labels:to(matrix.class(matrix.device_of(labels), "Long")):to(getmetatable(labels))
     if wholes:eq(labels):min() == 0 then errors.raise("fit: the labels must be whole numbers") end
+end
 
 ---@class nerv.FitOptions
 ---@field epochs integer? 1 by default
