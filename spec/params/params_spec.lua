@@ -22,6 +22,25 @@ support.on_each_device("a parameter's update", function(device)
         support.near({ { 0, 0 } }, bias.correction)
     end)
 
+    it("runs a subclass's own rule only if it is neither collected nor frozen", function()
+        local Own = nerv.class("nerv.OwnRuleParam", "nerv.MatrixParam")
+        local p = param(Own)
+        function Own:update(gradient) self.trans:add(self.trans, gradient) end
+        local found = require("nerv.params.gradients").during(function() p:update(M({ { 1, 2 } })) end)
+        support.near({ { 1, 2 } }, found[p])
+        support.near({ { 8, 16 } }, p.trans)
+        p:update(M({ { 1, 2 } }))
+        p.frozen = true
+        p:update(M({ { 1, 2 } }))
+        support.near({ { 9, 18 } }, p.trans)
+    end)
+
+    it("is not exported under another id", function()
+        local repo = nerv.ParamRepo()
+        repo:add("new", param(nerv.BiasParam))
+        support.raises(function() repo:export(support.scratch_folder() .. "/f") end, "added as new has the id")
+    end)
+
     it("decays a linear transform", function()
         local weights = param(nerv.LinearTransParam)
         weights:update(M({ { 32, 0 } }))

@@ -22,6 +22,9 @@ function gradients.buffer(param)
     return own_buffer(param)
 end
 
+---@return boolean
+function gradients.collecting() return collected ~= nil end
+
 ---Takes a gradient, if they are being collected.
 ---@param param nerv.MatrixParam
 ---@param gradient nerv.Matrix

@@ -107,6 +107,33 @@ end
 ---@param gradient nerv.Matrix summed over the batch
 function MatrixParam:update(gradient) update(self, gradient, false) end
 
+-- What `param.update` gives for each rule that a class defines. The built-in rules need no guard.
+local guarded = setmetatable({ [MatrixParam.update] = MatrixParam.update }, { __mode = "k" })
+
+local function guard(rule)
+    guarded[rule] = guarded[rule]
+        or function(param, gradient, ...)
+            if gradients.collecting() then return update(param, gradient, false) end
+            if not param.frozen then return rule(param, gradient, ...) end
+        end
+    return guarded[rule]
+end
+
+-- A subclass's own `update` must not run under a trainer, nor when frozen. Subclasses inherit this constructor, which
+-- guards the look-up, so that a rule may be defined or replaced at any time.
+local construct, lookups = getmetatable(MatrixParam).__call, setmetatable({}, { __mode = "k" })
+getmetatable(MatrixParam).__call = function(Class, ...)
+    local lookup = Class.__index
+    if not lookups[lookup] then
+        function Class.__index(param, key)
+            local member = lookup(param, key)
+            return key == "update" and guard(member) or member
+        end
+        lookups[Class.__index] = true
+    end
+    return construct(Class, ...)
+end
+
 ---@class nerv.BiasParam: nerv.MatrixParam
 local BiasParam = class.define("nerv.BiasParam", "nerv.MatrixParam")
 
@@ -116,6 +143,7 @@ local LinearTransParam = class.define("nerv.LinearTransParam", "nerv.MatrixParam
 ---As for any matrix parameter, and then decays the weights.
 ---@param gradient nerv.Matrix summed over the batch
 function LinearTransParam:update(gradient) update(self, gradient, true) end
+guarded[LinearTransParam.update] = LinearTransParam.update
 
 return {
     Param = Param,

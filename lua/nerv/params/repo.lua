@@ -95,7 +95,11 @@ function ParamRepo:export(path, ids)
     ids = checks.value("export", "the ids", ids or self:ids(), LIST)
     ChunkFile._with(checks.value("export", "the path", path, checks.string), "w", function(file)
         for _, id in ipairs(ids) do
-            file:write_chunk(self.params[id] or errors.raise("export: there is no parameter %s", errors.describe(id)))
+            local param = self.params[id] or errors.raise("export: there is no parameter %s", errors.describe(id))
+            if param.id ~= id then
+                errors.raise("export: the parameter added as %s has the id %s", id, errors.describe(param.id))
+            end
+            file:write_chunk(param)
         end
     end)
 end
