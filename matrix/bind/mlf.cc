@@ -26,7 +26,9 @@ int read_mlf(Call& call) {
     return push_transcriptions(call, *io::open_mlf(call.string(1, "the path")));
 }
 
-int open_mlf(Call& call) { return call.push_object("mlf", io::open_mlf(call.string(1, "the path"))); }
+int open_mlf(Call& call) {
+    return call.push_object("mlf", io::open_mlf(call.string(1, "the path"), call.string(2, "the extension")));
+}
 
 // Nothing, for a key that the file lacks.
 int labels(Call& call) {

@@ -5,21 +5,33 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdio>
 
 #include "io/message.h"
+#include "io/words.h"
 
 namespace nerv::io {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Unlike fs::canonical, this follows a link whose target does not exist yet.
+// The descriptor of this process that a path such as /dev/fd/1 stands for.
+std::optional<int> descriptor_named(const fs::path& path) {
+    const std::optional<Index> number = parse_integer(path.filename().native());
+    std::error_code error;
+    if (!number || !std::in_range<int>(*number) || !fs::equivalent(path.parent_path(), "/proc/self/fd", error)) {
+        return std::nullopt;
+    }
+    return static_cast<int>(*number);
+}
+
+// Unlike fs::canonical, this follows a link whose target does not exist yet, and stops at a descriptor.
 fs::path behind_links(fs::path path) {
     constexpr int kMaxLinks = 40;
     for (int links = 0; links < kMaxLinks; ++links) {
         std::error_code not_a_link;
         const fs::path target = fs::read_symlink(path, not_a_link);
-        if (not_a_link) return path;
+        if (not_a_link || descriptor_named(path)) return path;
         path = path.parent_path() / target;
     }
     errno = ELOOP;
@@ -34,6 +46,12 @@ AtomicFile::AtomicFile(const std::string& path) {
     struct stat old{};
     const bool exists = stat(path.c_str(), &old) == 0;
     if (path.empty() || (!exists && errno != ENOENT)) fail_to("write");
+    // Opening or replacing the file behind /dev/stdout would lose what the shell has put in it.
+    if (const std::optional<int> number = descriptor_named(behind_links(path))) {
+        file_ = Descriptor(fcntl(*number, F_DUPFD_CLOEXEC, 0));
+        if (!file_) fail_to("write");
+        return;
+    }
     if (exists && !S_ISREG(old.st_mode)) {
         file_ = Descriptor::open(path, O_WRONLY);
         if (!file_) fail_to("write");
@@ -77,8 +95,10 @@ void AtomicFile::create_temporary() {
 }
 
 void AtomicFile::put(std::string_view bytes) {
-    if (is_pipe()) return write_to_pipe(file_.number(), bytes);
-    write_all(file_.number(), bytes);
+    if (!is_pipe()) return write_all(file_.number(), bytes);
+    // This may be standard output, where what the script has printed comes first.
+    std::fflush(stdout);
+    write_to_pipe(file_.number(), bytes);
 }
 
 void AtomicFile::finish() {

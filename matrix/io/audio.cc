@@ -106,11 +106,16 @@ void keep_below_one(const Matrix& samples) {
 
 // libsndfile's own scale is 2^(bits - 1) - 1, with which samples would not come back as they were read.
 std::vector<int> quantize(const Matrix& samples, int bits) {
+    // Filters overshoot a little, and that is clipped. More means another scale.
+    constexpr double kMaxPeak = 2;
     const double full_scale = std::ldexp(1.0, bits - 1);
     std::vector<int> codes;
     codes.reserve(samples.size());
     for (const double x : std::span(samples.view().row<double>(0), samples.size())) {
         if (std::isnan(x)) fail("a sample is NaN");
+        if (std::abs(x) > kMaxPeak) {
+            fail("a sample is ", x, ", far outside [-1, 1); divide samples on the 16-bit scale by 32768");
+        }
         const double code = std::clamp(std::nearbyint(x * full_scale), -full_scale, full_scale - 1);
         codes.push_back(static_cast<int>(code * (0x1p31 / full_scale)));
     }

@@ -112,6 +112,34 @@ void settle_sphere(std::string& file) {
     if (bytes > 0) file.resize(*header_size + bytes);
 }
 
+// The length counts the whole file. Writers that cannot seek back put in -1 or the largest number.
+void require_whole_w64(std::string_view file) {
+    constexpr Index kLengthAt = 16;
+    require_bytes(kLengthAt + 8, std::ssize(file));
+    const auto stated = unpack<Index>(file, kLengthAt);
+    if (stated != std::numeric_limits<Index>::max()) require_bytes(stated, std::ssize(file));
+}
+
+// Ogg states no length, but flags its last page. A page's header ends with a count of segments and their sizes.
+void require_whole_ogg(std::string_view file) {
+    constexpr std::size_t kFlagsAt = 5;
+    constexpr std::size_t kPageHeader = 27;
+    constexpr int kEndOfStream = 4;
+    bool has_ended = false;
+    while (file.starts_with("OggS")) {
+        std::size_t length = kPageHeader;
+        if (file.size() >= length) {
+            const auto segments = static_cast<unsigned char>(file[kPageHeader - 1]);
+            length += segments;
+            for (const unsigned char size : file.substr(kPageHeader, segments)) length += size;
+        }
+        if (length > file.size()) fail("cut short within an Ogg page");
+        has_ended = (file[kFlagsAt] & kEndOfStream) != 0;
+        file.remove_prefix(length);
+    }
+    if (!has_ended) fail("cut short or damaged: the Ogg stream lacks its last page");
+}
+
 }  // namespace
 
 void settle_audio_length(std::string& file) {
@@ -121,6 +149,10 @@ void settle_audio_length(std::string& file) {
     };
     if (file.compare(8, 4, "WAVE") == 0) {
         Riff(file).settle();
+    } else if (file.starts_with("riff\x2E\x91\xCF\x11")) {
+        require_whole_w64(file);
+    } else if (file.starts_with("OggS")) {
+        require_whole_ogg(file);
     } else if (file.starts_with("NIST_1A")) {
         settle_sphere(file);
     } else if (file.starts_with("FORM") && !is_streaming_mark(big_endian_at(4))) {

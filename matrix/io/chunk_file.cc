@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/chunk_matrix.h"
+#include "io/detect.h"
 #include "io/message.h"
 #include "io/words.h"
 
@@ -69,6 +70,8 @@ ChunkReader::ChunkReader(std::string path) : path_(std::move(path)) {
     Source& source = source_.emplace(within(path_, [&] { return Source::of_file(path_); }));
     if (source.at_end()) fail(path_, ": the file is empty, as when its writing was cut short");
     if (!source.seekable()) fail(path_, ": chunks are read in any order, so it cannot be a pipe");
+    if (source.peek(2) == "\x1F\x8B") fail(path_, ": it is compressed with gzip; unpack it first");
+    within(path_, [&] { refuse_foreign(source); });
     source.accept(kUtf8Mark);
     skip_white_space(source);
     while (!source.at_end()) {

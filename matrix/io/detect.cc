@@ -58,6 +58,14 @@ bool is_safetensors(std::string_view start) {
     return start.size() > 8 && start[8] == '{' && unpack<std::uint32_t>(start, 4) == 0;
 }
 
+bool is_chunk_file(std::string_view start) {
+    constexpr std::size_t kLengthDigits = 13;
+    if (start.starts_with(kUtf8Mark)) start.remove_prefix(kUtf8Mark.size());
+    start = trim(start);
+    return start.size() > kLengthDigits + 1 && start[0] == '[' && start[kLengthDigits + 1] == ']' &&
+           std::ranges::all_of(start.substr(1, kLengthDigits), is_digit);
+}
+
 bool is_binary_archive(std::string_view start) {
     const std::string_view key(start.begin(), std::ranges::find_if(start, [](unsigned char c) { return c <= ' '; }));
     const std::string_view rest = start.substr(key.size());
@@ -123,9 +131,10 @@ std::string_view detect_format(Source& source) {
     }
     if (is_safetensors(start) && htk != HtkMatch::exact) return "safetensors";
     if (is_binary_archive(start)) return "kaldi-ark";
+    const auto is_at_start = [&](std::string_view magic) { return start.starts_with(magic); };
+    if (std::ranges::any_of(kAudioStarts, is_at_start) && !is_text(start)) return "audio";
+    if (is_chunk_file(start)) fail("it is a chunk file; open it with nerv.ChunkFile or ParamRepo:import");
     if (is_text(decode_text(std::string(start)))) return detect_text_format(trim(whole_words(start)));
-    if (std::ranges::any_of(kAudioStarts, [&](std::string_view magic) { return start.starts_with(magic); }))
-        return "audio";
     if (start.starts_with(kKaldiBinaryMark) && htk != HtkMatch::exact) return "kaldi-file";
     if (htk != HtkMatch::none) return "htk";
     fail("it is in no format that nerv knows");

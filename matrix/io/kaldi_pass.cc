@@ -59,6 +59,12 @@ std::optional<Item> KaldiPass::read_next() {
     const std::optional<std::string> key = read_kaldi_key(source_);
     if (!key) return std::nullopt;
     Item item{*key, read_kaldi_value(source_, *key)};
+    // In text, an empty vector and an empty matrix are both "[ ]".
+    if (follows_vector_ && item.entry.info.stored == "text" && item.entry.matrix.nrow() == 0) {
+        item.entry.matrix = item.entry.matrix.reshaped(1, 0);
+        item.entry.info.shape = Shape{0};
+    }
+    follows_vector_ = item.entry.shape().size() == 1;
     if (source_.seekable() && source_.position() - start >= kLargeEntryBytes) read_ahead();
     return item;
 }

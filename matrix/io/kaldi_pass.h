@@ -35,6 +35,7 @@ private:
     Source source_;
     std::deque<std::optional<Item>> ready_;
     std::exception_ptr failure_;
+    bool follows_vector_ = false;
 };
 
 }  // namespace nerv::io

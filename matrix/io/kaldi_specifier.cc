@@ -28,9 +28,11 @@ std::optional<KaldiSpecifier> parse_kaldi_specifier(std::string_view words) {
     if (words.find(':') == std::string_view::npos) return std::nullopt;
     KaldiSpecifier specifier;
     std::optional<std::string_view> unknown;
+    bool is_script_first = false;
     for (std::string_view options = take_until(words, ':'); !options.empty();) {
         const std::string_view option = take_until(options, ',');
         if (option == "ark") {
+            is_script_first = is_script_first || specifier.has_script;
             specifier.has_archive = true;
         } else if (option == "scp") {
             specifier.has_script = true;
@@ -42,6 +44,7 @@ std::optional<KaldiSpecifier> parse_kaldi_specifier(std::string_view words) {
     }
     if (!specifier.has_archive && !specifier.has_script) return std::nullopt;
     if (unknown) fail(quote(*unknown), " is not an option of Kaldi's specifiers");
+    if (is_script_first) fail("ark must come before scp, as in ark,scp:a.ark,a.scp");
     specifier.target = trim(words);
     if (specifier.target.empty()) fail("a file, a command or \"-\" must follow the colon");
     return specifier;

@@ -99,9 +99,9 @@ OpenTable open(const std::string& path, const ReadOptions& options) {
     });
 }
 
-std::shared_ptr<Mlf> open_mlf(const std::string& path) {
+std::shared_ptr<Mlf> open_mlf(const std::string& path, std::string_view extension) {
     const std::string name = input_name(path);
-    return within(name, [&] { return std::make_shared<Mlf>(open_unpacked(path), name); });
+    return within(name, [&] { return std::make_shared<Mlf>(open_unpacked(path), name, extension); });
 }
 
 std::vector<std::string> load_lines(const std::string& path) {

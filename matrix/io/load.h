@@ -24,7 +24,7 @@ Content read(const std::string& path, const ReadOptions& options = {});
 Entry load(const std::string& path, const ReadOptions& options = {});
 OpenTable open(const std::string& path, const ReadOptions& options = {});
 
-std::shared_ptr<Mlf> open_mlf(const std::string& path);
+std::shared_ptr<Mlf> open_mlf(const std::string& path, std::string_view extension = {});
 
 /// The lines of a text file, however it was saved.
 std::vector<std::string> load_lines(const std::string& path);

@@ -51,17 +51,22 @@ std::string parse_file_name(std::string_view words) {
 
 bool is_file_name(std::string_view line) { return line.ends_with(".lab\"") || line.ends_with(".rec\""); }
 
+bool has_extension(std::string_view name, std::string_view extension) {
+    if (extension.starts_with('.')) extension.remove_prefix(1);
+    return extension.empty() || name.ends_with(".*") || name.ends_with(text('.', extension));
+}
+
 }  // namespace
 
-Mlf::Mlf(Source source, std::string name) : name_(std::move(name)) {
+Mlf::Mlf(Source source, std::string name, std::string_view extension) : name_(std::move(name)) {
     refuse_foreign(source);
     if (source.at_end()) fail("the file is empty");
     text_ = read_text(source);
     if (!trim(text_).starts_with(kHeading)) fail("not an MLF: it does not start with ", kHeading);
-    find_transcriptions();
+    find_transcriptions(extension);
 }
 
-void Mlf::find_transcriptions() {
+void Mlf::find_transcriptions(std::string_view extension) {
     std::vector<std::string> names;
     const char* body = nullptr;
     for_each_line(text_, [&](std::string_view line) {
@@ -70,7 +75,12 @@ void Mlf::find_transcriptions() {
             names.push_back(parse_file_name(line));
             body = line.data() + line.size();
         } else if (line == ".") {
-            bodies_.emplace_back(std::exchange(body, nullptr), line.data());
+            const char* start = std::exchange(body, nullptr);
+            if (has_extension(names.back(), extension)) {
+                bodies_.emplace_back(start, line.data());
+            } else {
+                names.pop_back();
+            }
         } else if (is_file_name(line)) {
             fail("the line \".\" is missing after ", quote(names.back()));
         }

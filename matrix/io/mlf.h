@@ -17,8 +17,8 @@ struct Label {
 /// Labels are parsed when asked for: an alignment of a large corpus has tens of millions.
 class Mlf {
 public:
-    /// Later errors start with `name`.
-    Mlf(Source source, std::string name);
+    /// Later errors start with `name`. With an extension, such as "lab", transcriptions that have another are left out.
+    Mlf(Source source, std::string name, std::string_view extension = {});
     Mlf(const Mlf&) = delete;
     Mlf& operator=(const Mlf&) = delete;
 
@@ -29,7 +29,7 @@ public:
     std::vector<Label> labels(std::string_view key) const;
 
 private:
-    void find_transcriptions();
+    void find_transcriptions(std::string_view extension);
 
     std::string name_;
     std::string text_;

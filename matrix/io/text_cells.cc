@@ -46,6 +46,7 @@ bool ungroup(std::string& digits, std::string_view mark) {
     std::size_t at = digits.find(mark);
     if (at == std::string::npos) return true;
     if (at <= start || at > start + 3 || digits[start] == '0') return false;
+    if (digits.find_first_not_of("0123456789", start) != at) return false;
     for (; digits.compare(at, mark.size(), mark) == 0; at += 3) {
         digits.erase(at, mark.size());
         if (std::min(digits.find_first_not_of("0123456789", at), digits.size()) != at + 3) return false;

@@ -19,26 +19,47 @@ struct Line {
 
 using Cells = std::vector<std::string_view>;
 
-// A spreadsheet writes an empty row as its delimiters, and an error as "#N/A" or "#DIV/0!".
-bool holds_nothing(std::string_view line) {
-    line = trim(line);
-    const bool is_error = line.starts_with("#N/A") || (line.size() > 1 && line[1] != ' ' && line.find('!') < 8);
-    return line.find_first_not_of(" \t,;\"") == std::string_view::npos || line[0] == '%' ||
-           (line[0] == '#' && !is_error);
+// A spreadsheet fills a cell that is too narrow for its number with these.
+bool is_hashes(std::string_view cell) {
+    return cell.size() > 1 && cell.find_first_not_of('#') == std::string_view::npos;
 }
 
-std::vector<Line> lines_after(std::string_view all, Index skip) {
-    std::vector<Line> lines;
-    for (Index number = 1; !all.empty(); ++number) {
-        const std::string_view line = take_until(all, '\n');
-        if (number > skip && !holds_nothing(line)) lines.push_back({number, line});
+// Such as "#N/A", "#DIV/0!" and "#NAME?", which spreadsheets translate.
+bool is_error_cell(std::string_view cell) {
+    constexpr std::string_view kUnmarked[] = {"#N/A", "#N/B", "#N/D", "#NV", "#GETTING_DATA"};
+    const bool is_marked = cell.size() > 2 && cell[0] == '#' && (cell.ends_with('!') || cell.ends_with('?'));
+    return (is_marked && std::ranges::none_of(cell, [](char c) { return c >= 'a' && c <= 'z'; })) ||
+           std::ranges::count(kUnmarked, cell) > 0;
+}
+
+// A spreadsheet writes an empty row as its delimiters.
+bool is_empty_row(std::string_view line) { return trim(line).find_first_not_of(" \t,;\"") == std::string_view::npos; }
+
+bool is_comment(std::string_view line) {
+    line = trim(line);
+    if (!line.starts_with('#')) return line.starts_with('%');
+    if (is_error_cell(line.substr(0, line.find_first_of(" \t,;")))) return false;
+    const std::size_t end = line.find_first_of("\t,;");
+    return end == std::string_view::npos || !is_hashes(trim(line.substr(0, end)));
+}
+
+// Such as "1 000" or "-12 345,6".
+bool is_grouped_by_spaces(std::string_view cell) {
+    cell = cell.substr(0, cell.find_first_of(".,"));
+    if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
+    const std::string_view first = take_until(cell, ' ');
+    if (cell.empty() || first.empty() || first.size() > 3 || !std::ranges::all_of(first, is_digit)) return false;
+    while (!cell.empty()) {
+        const std::string_view group = take_until(cell, ' ');
+        if (group.size() != 3 || !std::ranges::all_of(group, is_digit)) return false;
     }
-    return lines;
+    return true;
 }
 
 class TableReader {
 public:
-    TableReader(std::string_view all, const ReadOptions& options) : lines_(lines_after(all, options.skip.value_or(0))) {
+    TableReader(std::string_view all, const ReadOptions& options) {
+        find_lines(all, options.skip.value_or(0));
         if (lines_.empty()) fail("it holds no numbers");
         const auto first = std::ranges::find_if(lines_, is_row_of_numbers, &Line::text);
         if (first == lines_.end()) fail_without_rows();
@@ -54,12 +75,47 @@ public:
         ncol_ = std::ssize(first) - margin_;
         std::vector<double> values;
         for (const Line& row : rows_) append_row(row, values);
+        for (const Line& line : passed_over_) refuse_lost_row(line);
         for (const Line& line : heading_) require_heading(line);
         return {matrix_of(values, {std::ssize(rows_), ncol_}, Type::Double),
                 {.format = "text", .columns = column_names()}};
     }
 
 private:
+    void find_lines(std::string_view all, Index skip) {
+        for (Index number = 1; !all.empty(); ++number) {
+            const std::string_view line = take_until(all, '\n');
+            if (number <= skip || line.empty()) continue;
+            (is_empty_row(line) || is_comment(line) ? passed_over_ : lines_).push_back({number, line});
+        }
+    }
+
+    // Only the table tells a ruled line from a cell of hashes, and a blank line from a row of empty cells.
+    void refuse_lost_row(const Line& line) const {
+        if (line.number < rows_.front().number) return;
+        const bool is_inside = line.number < rows_.back().number;
+        const std::string_view content = trim(line.text);
+        if (is_hashes(content) && (ncol_ == 1 || (is_inside && delimiter_ != ' '))) {
+            fail("line ", line.number, ", column 1: ", quote(content), " is not a number");
+        }
+        const bool has_cells =
+            !content.empty() || (delimiter_ == '\t' && line.text.find('\t') != std::string_view::npos);
+        if (is_inside && has_cells && is_empty_row(content)) {
+            fail("line ", line.number, " has only empty cells; remove it, or write nan for each missing value");
+        }
+    }
+
+    static void refuse_grouping_spaces(const Line& row) {
+        std::string_view rest = trim(row.text);
+        if (rest.find('\t') == std::string_view::npos) return;
+        while (!rest.empty()) {
+            const std::string_view cell = trim(take_until(rest, '\t'));
+            if (!is_grouped_by_spaces(cell)) continue;
+            fail("line ", row.number, ": ", quote(cell),
+                 " may be one number or several; remove its spaces, or put tabs in their place");
+        }
+    }
+
     const Cells& cells_of(const Line& line) {
         split_cells(line.text, delimiter_, cells_);
         return cells_;
@@ -113,6 +169,7 @@ private:
     }
 
     void append_row(const Line& row, std::vector<double>& values) {
+        if (delimiter_ == ' ') refuse_grouping_spaces(row);
         const Cells& cells = cells_of(row);
         for (Index j = 0; j < std::ssize(cells); ++j) {
             if (j < margin_ && cells[j].empty()) continue;
@@ -141,7 +198,8 @@ private:
     void require_heading(const Line& line) {
         const auto is_value = [](std::string_view cell) {
             const std::size_t start = cell.find_first_not_of("+-.");
-            return is_number(cell) || std::ranges::count(kMissingValues, cell) > 0 ||
+            return is_number(cell) || is_error_cell(cell) || is_hashes(cell) ||
+                   std::ranges::count(kMissingValues, cell) > 0 ||
                    (start != std::string_view::npos && is_digit(cell[start]) &&
                     cell.find('.') != std::string_view::npos);
         };
@@ -169,6 +227,7 @@ private:
     }
 
     std::vector<Line> lines_;
+    std::vector<Line> passed_over_;  ///< comments and empty rows
     std::span<const Line> heading_;
     std::span<const Line> rows_;
     char delimiter_ = ' ';
@@ -213,7 +272,10 @@ void write_text_table(Sink& sink, const Entry& entry, char delimiter) {
     const View view = m.view();
     for (Index i = 0; i < m.nrow(); ++i) {
         for (Index j = 0; j < m.ncol(); ++j) {
+            const std::size_t start = line.size();
             append_element(line, view, i, j);
+            // "-0,5" would look like one number with a decimal comma.
+            if (std::string_view(line).substr(start) == "-0") line += ".0";
             line += delimiter;
         }
         write_line();

@@ -50,6 +50,19 @@ describe("audio", function()
         )
     end)
 
+    it("is refused as W64 or Ogg that is cut short", function()
+        local guid = "\243\172\211\17\140\209\0\192\79\142\219\138"
+        local function chunk(name, body) return name .. guid .. little("int64_t", 24 + #body) .. body end
+        local body = "wave" .. guid .. chunk("fmt ", wav(0, ""):sub(21, 36)) .. chunk("data", SAMPLES)
+        local w64 = "riff\46\145\207\17\165\214\40\219\4\193\0\0" .. little("int64_t", 24 + #body) .. body
+        support.near(VALUES, kit.load(w64))
+        kit.refuses_every_cut(nerv.load, w64, { format = "audio" })
+
+        local function page(flags) return "OggS\0" .. string.char(flags) .. ("\0"):rep(20) .. "\1\3abc" end
+        kit.refuses(nerv.load, page(2) .. page(0), "lacks its last page")
+        kit.refuses(nerv.load, page(2) .. page(4):sub(1, -2), "cut short within an Ogg page")
+    end)
+
     it("decodes a long FLAC that is tiny on disk, even if it does not state its length", function()
         local samples = Float(1200000, 1):set(1199999, 0, 0.5)
         local flac = support.read_file(kit.saved("a.flac", samples, { rate = 8000 }))
@@ -66,7 +79,7 @@ describe("audio", function()
     end)
 
     it("is written as 16 bits, rounded and clipped", function()
-        local path = kit.saved("a.wav", nerv.MMatrixDouble { { -7, 0.5 }, { 0.6 * 2 ^ -15, 1 } }, { rate = 8000 })
+        local path = kit.saved("a.wav", nerv.MMatrixDouble { { -2, 0.5 }, { 0.6 * 2 ^ -15, 1 } }, { rate = 8000 })
         assert.equal(wav(#SAMPLES, SAMPLES), support.read_file(path))
     end)
 
@@ -78,6 +91,7 @@ describe("audio", function()
         refuses(Float(1, 1), { rate = 0 }, "the rate must be")
         refuses(Float(1, 8000), { rate = 8000 }, "a row for each instant")
         refuses(Float { { 0 / 0 } }, { rate = 8000 }, "NaN")
+        refuses(Float { { 12000 }, { -3000 } }, { rate = 8000 }, "by 32768")
         refuses(nerv.MMatrixInt(1, 1), { rate = 8000 }, "must be floating")
         refuses(Float(1, 1), { rate = 8000, stored = "mp3" }, "pcm16, pcm24, pcm32, float")
     end)

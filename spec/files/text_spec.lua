@@ -15,10 +15,11 @@ describe("a text table", function()
         ["a byte-order mark and CRLF"] = "\239\187\1911.5,-2\r\n3,4000\r\n\26",
         ["the line ends of old Macs"] = "1.5,-2\r3,4000\r",
         ["UTF-16"] = utf16("1.5\t-2\r\n3\t4000\r\n"),
-        ["a title, a header and empty rows"] = "Scores of 12 May 2020\n\nleft,right\n1.5,-2\n,\n\n3,4000\n\n",
+        ["a title, a header and empty rows"] = "Scores of 12 May 2020\n\nleft,right\n,\n1.5,-2\n\n3,4000\n,\n\n",
         comments = "# made by savetxt!\n1.5 -2\n% and Octave\n3 4000\n",
         ["an empty first column"] = ",a,b\n,1.5,-2\n,3,4000\n",
         ["Unicode's signs and Fortran's exponent"] = "0.15D+01;\226\136\1462\n3;4\194\160000\n",
+        ["ruled lines"] = "####\n1.5 -2\n####\n3 4000\n####\n",
         gzip = kit.gzip("1.5 -2\n3 4000\n"),
     } do
         it("reads with " .. name, function()
@@ -32,6 +33,12 @@ describe("a text table", function()
         support.near({ { 0.1 } }, kit.load("0.1"))
         assert.equal(5000, kit.load(("-1e-3 "):rep(5000)):ncol())
         support.near({ { math.huge }, { -math.huge }, { 0 / 0 } }, kit.load("inf\n-Inf\nNaN\n"))
+    end)
+
+    it("reads back two columns that resemble a decimal comma", function()
+        for _, rows in ipairs { { { -1 / math.huge, 5 } }, { { 1, 0.123 } } } do
+            assert.same(rows, nerv.load(kit.saved("a.csv", nerv.MMatrixDouble(rows))):totable())
+        end
     end)
 
     it("keeps its header", function()
@@ -69,6 +76,14 @@ describe("a text table", function()
             ["NA\n3\n"] = "line 1 mixes numbers and words",
             ["1\n#N/A\n"] = '"#N/A" is not a number',
             ["1\n#DIV/0!\n"] = '"#DIV/0!" is not a number',
+            ["a,b\n1,2\n#NAME?,3\n4,5"] = 'line 3, column 1: "#NAME?" is not a number',
+            ["#NAME?\n1\n"] = "line 1 mixes numbers and words",
+            ["1,2\n####,3\n"] = 'line 2, column 1: "####" is not a number',
+            ["1\n####\n3\n"] = 'line 2, column 1: "####" is not a number',
+            ['1\n""\n3\n'] = "line 2 has only empty cells",
+            ["1,2\n,\n3,4\n"] = "line 2 has only empty cells",
+            ["1\t2\n\t\n3\t4\n"] = "line 2 has only empty cells",
+            ["1\t1 000\n2\t2 000\n"] = 'line 1: "1 000" may be one number or several',
             ["1,5;2.5\n"] = "whose decimal mark is",
             ["name,size\nann,3\n"] = 'line 2 has "ann"',
         } do

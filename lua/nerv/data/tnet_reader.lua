@@ -39,7 +39,7 @@ local function open_labels(name, given)
     local where = "TNetReader: mlfs." .. checks.value("TNetReader", "each key of mlfs", name, checks.string)
     local conf = checks.options(where, given, MLF_CONF)
     local file = checks.value(where, "file", conf.file, checks.string)
-    return FrameLabels(file, checks.value(where, "format_arg", conf.format_arg, checks.string), conf.dir)
+    return FrameLabels(file, checks.value(where, "format_arg", conf.format_arg, checks.string), conf.dir, conf.ext)
 end
 
 ---@param gconf { cumat_type: nerv.MatrixClass?, mmat_type: nerv.MatrixClass? }

@@ -10,14 +10,16 @@ local nerv = require("nerv.namespace")
 ---@field _folder string
 ---@field _mlf userdata
 ---@field _number_of table<string, integer>
----@overload fun(path: string, list_path: string, folder: string?): nerv.FrameLabels
+---@overload fun(path: string, list_path: string, folder: string?, extension: string?): nerv.FrameLabels
 local FrameLabels = class.internal("nerv.FrameLabels")
 
 ---@param path string the MLF
 ---@param list_path string a label on each line
 ---@param folder string? where the MLF's names say that the label files are
-function FrameLabels:__init(path, list_path, folder)
-    self._path, self._list_path, self._mlf, self._number_of = path, list_path, native.mlf.open(path), {}
+---@param extension string? of the label files to use; any by default
+function FrameLabels:__init(path, list_path, folder, extension)
+    self._path, self._list_path, self._number_of = path, list_path, {}
+    self._mlf = native.mlf.open(path, extension or "")
     self._folder = (folder or ""):gsub("^%*/?", ""):gsub("([^/])$", "%1/")
     for number, line in ipairs(native.files.read_lines(list_path)) do
         local label = line:match("%S+")
