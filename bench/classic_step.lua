@@ -1,6 +1,8 @@
 -- Times one training step of the `dnn` workload, written as a classic script writes it: 429 -> 7 x 2048 sigmoid ->
 -- 3001, softmax cross-entropy, momentum 0.9 and weight decay 1e-6, on a batch that is already on the device.
 -- Prints TSV: workload, device, batch, precision, peer, median ms a step.
+local timing = nerv.include("timing.lua")
+
 local parser = require("argparse")("classic_step.lua", "Times a training step through the classic API.")
 parser:option("--device", "cpu is another name for host", "cuda"):choices({ "cuda", "host", "cpu" })
 parser:option("--batch", "frames in a batch; 256 by default"):args("+"):convert(tonumber)
@@ -54,26 +56,10 @@ local function stepper(batch)
     end
 end
 
--- After a warm-up, the median of seven runs of about 100 ms each.
-local function median_ms(steps)
-    local function timed(count)
-        local start = nerv.clock()
-        steps(count)
-        if on_gpu then nerv.cuda.synchronize() end
-        return (nerv.clock() - start) * 1e3 / count
-    end
-    timed(3)
-    local count, times = math.max(1, math.floor(100 / timed(2))), {}
-    for k = 1, 7 do
-        times[k] = timed(count)
-    end
-    table.sort(times)
-    return times[4]
-end
-
 nerv.seed(1)
 for _, batch in ipairs(args.batch or { 256 }) do
     local steps = stepper(batch)
-    print("dnn", on_gpu and "cuda" or "cpu", batch, "fp32", "nerv-classic", ("%.4f"):format(median_ms(steps)))
+    local seconds = timing.median(function() steps(1) end, on_gpu and nerv.cuda.synchronize or nil)
+    print("dnn", on_gpu and "cuda" or "cpu", batch, "fp32", "nerv-classic", ("%.4f"):format(1e3 * seconds))
     if args.profile then nerv.profile(steps, 10) end
 end

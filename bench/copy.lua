@@ -5,7 +5,7 @@ local timing = nerv.include("timing.lua")
 
 ffi.cdef([[
     int cudaMemcpy(void *dst, const void *src, size_t bytes, int kind);
-    int cudaMemcpy2D(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t width, size_t rows, int kind);
+    int cudaMemcpy2D(void *dst, size_t dst_pitch, const void *src, size_t pitch, size_t width, size_t rows, int kind);
 ]])
 local runtime = ffi.load(os.getenv("CUDA_HOME") and os.getenv("CUDA_HOME") .. "/lib64/libcudart.so" or "cudart")
 local BY_ADDRESS, FLOAT = 4, 4

@@ -59,10 +59,17 @@ $(BUILD)/sources.list: always
 $(call objects,matrix/host/copy.cc matrix/host/random.cc matrix/host/transpose.cc): private EXTRA_FLAGS := $(if $(SANITIZE),,-O3)
 $(call objects,$(BIND_SOURCES)): private EXTRA_FLAGS := -fvisibility=hidden
 
+# The standard headers are half the work of compiling most files, so they are compiled once.
+PRELUDE := $(BUILD)/prelude.h
+$(PRELUDE).gch: $(BUILD)/host.flags
+	@printf '#include <%s>\n' algorithm array atomic bit charconv cmath cstring deque filesystem functional limits map \
+	    memory mutex optional span sstream string string_view utility vector > $(PRELUDE)
+	@$(COMPILE) -x c++-header $(PRELUDE) -o $@
+
 # Not -MMD, which would miss the headers that Highway's own header includes for us.
-$(BUILD)/obj/%.cc.o: %.cc $(BUILD)/host.flags
+$(BUILD)/obj/%.cc.o: %.cc $(PRELUDE).gch
 	@echo "compile $<"; mkdir -p $(@D)
-	@$(COMPILE) $(EXTRA_FLAGS) -MD -MP -c $< -o $@
+	@$(COMPILE) $(EXTRA_FLAGS) -include $(PRELUDE) -MD -MP -c $< -o $@
 
 $(BUILD)/libnerv.so: $(call objects,$(HOST_SOURCES)) $(BUILD)/sources.list
 	@echo "link $@"

@@ -14,7 +14,7 @@ support.on_each_device("wrong arguments", function(device)
     local function awkward_values()
         local freed = device.Float(3, 3)
         freed:free()
-        local values = { false, "T", {}, { {} }, function() end, io.stdout, 0, 1, -1, 2 ^ 31, 2 ^ 53, 1e300, 0.5, 0 / 0 }
+        local values = { false, "T", {}, { {} }, os.clock, io.stdout, 0, 1, -1, 2 ^ 31, 2 ^ 53, 1e300, 0.5, 0 / 0 }
         for _, m in ipairs({ freed, device.Float(3, 3), device.Float(0, 3), device.Float(3, 1), device.Int(1, 3) }) do
             table.insert(values, m)
         end

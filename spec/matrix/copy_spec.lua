@@ -8,8 +8,10 @@ local SIZES =
     { Bool = 1, Byte = 1, Char = 1, Short = 2, Int = 4, Long = 8, Half = 2, BFloat16 = 2, Float = 4, Double = 8 }
 
 -- Limits, ties, subnormals, infinities and NaN, for every type.
-local EDGES = { 0, 0 / 0, math.huge, 0.5, 0.999, 1, 1.5, 2.5, 2049, 2051, 257, 259, 65504, 65519, 65520, 5e-8, 1e-310 }
-for _, power in ipairs({ -150, -149, -134, -133, -126, -25, -24, -14, 7, 8, 15, 16, 24, 31, 32, 53, 63, 64, 127, 128 }) do
+local EDGES = { 0, 0 / 0, math.huge, 0.5, 0.999, 1, 1.5, 2.5, 2049, 2051, 257, 259, 65504, 65519, 65520, 5e-8 }
+table.insert(EDGES, 1e-310)
+local POWERS = { -150, -149, -134, -133, -126, -25, -24, -14, 7, 8, 15, 16, 24, 31, 32, 53, 63, 64, 127, 128 }
+for _, power in ipairs(POWERS) do
     for _, factor in ipairs({ 1, 1.5, 1 - 2 ^ -9, 1 - 2 ^ -25, 1 + 2 ^ -8, 1 + 2 ^ -24, 1 + 2 ^ -8 + 2 ^ -40 }) do
         table.insert(EDGES, factor * 2 ^ power)
     end

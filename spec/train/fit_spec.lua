@@ -105,7 +105,8 @@ describe("trainer:fit", function()
             local now = 0
             nerv.clock = function() now = now + 1 return now end
             local net = nerv.nn.sequential({ nerv.nn.affine(2) }, { dim_in = 1, device = "host" })
-            local trainer = nerv.Trainer(net, { loss = nerv.nn.softmax_ce(), optimizer = nerv.optim.sgd({ lrate = 0 }) })
+            local sgd = nerv.optim.sgd({ lrate = 0 })
+            local trainer = nerv.Trainer(net, { loss = nerv.nn.softmax_ce(), optimizer = sgd })
             trainer:fit({ input = nerv.MMatrixFloat(4, 1), target = nerv.MMatrixInt(4, 1) }, { batch_size = 2 })
         ]]
         )

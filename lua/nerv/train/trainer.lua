@@ -122,7 +122,8 @@ end
 ---The mean loss of the last step's batch. It waits for the GPU.
 ---@return number
 function Trainer:loss()
-    local pass = checks.receiver("loss", self, TRAINER)._stepped or errors.raise("loss: no step has been taken yet")
+    local pass = checks.receiver("loss", self, TRAINER)._stepped
+    if not pass then return errors.raise("loss: no step has been taken yet") end
     return pass.sign * pass.scores:cols(0, 1):mean()
 end
 
