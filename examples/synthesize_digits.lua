@@ -1,7 +1,7 @@
 -- Makes a corpus for digits.lua with the speech synthesizer espeak-ng.
 local parser = require("argparse")("synthesize_digits.lua", "Makes a synthetic corpus of spoken digits.")
 parser:argument("dir", "the folder to fill")
-parser:option("--takes", "of each digit in each voice; the first five are for testing", "20"):convert(tonumber)
+parser:option("--takes", "of each digit in each voice; the first five are for testing", "12"):convert(tonumber)
 parser:option("--voices", "how many voices, up to 12", "12"):convert(tonumber)
 local args = parser:parse()
 
