@@ -16,7 +16,7 @@ local transform = nn.transform({
     { "splice", 5, 5 },
 })
 local net = nn.sequential(
-    { nn.affine(512), nn.relu(), nn.affine(512), nn.relu(), nn.affine(512), nn.relu(), nn.affine(10) },
+    { nn.affine(384), nn.relu(), nn.affine(384), nn.relu(), nn.affine(384), nn.relu(), nn.affine(10) },
     { dim_in = 11 * 40, device = args.device, transform = transform }
 )
 

@@ -9,7 +9,7 @@ MULTIARCH := $(shell $(CXX) -print-multiarch 2>/dev/null)
 OPENBLAS_LIB := $(wildcard /usr/lib/$(MULTIARCH)/openblas-openmp)
 ifneq ($(OPENBLAS_LIB),)
 BLAS_CFLAGS ?= -isystem /usr/include/$(MULTIARCH)/openblas-openmp
-BLAS_LIBS ?= -L$(OPENBLAS_LIB) -Wl,-rpath,$(OPENBLAS_LIB) -lopenblas
+BLAS_LIBS ?= -Wl,-rpath,$(OPENBLAS_LIB)
 else
 PACKAGES += openblas
 endif

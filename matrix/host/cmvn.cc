@@ -98,11 +98,9 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(moments);
-HWY_EXPORT(normalize);
 const HostKernels kRegistered(
-    +[](const kernels::Moments& kernel) { HWY_DYNAMIC_DISPATCH(moments)(kernel); },
-    +[](const kernels::Normalize& kernel) { HWY_DYNAMIC_DISPATCH(normalize)(kernel); });
+    +[](const kernels::Moments& kernel) { NERV_DISPATCH(moments)(kernel); },
+    +[](const kernels::Normalize& kernel) { NERV_DISPATCH(normalize)(kernel); });
 
 }  // namespace
 }  // namespace nerv::host

@@ -79,8 +79,6 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(convert_between);
-
 void copy(const kernels::Copy& kernel) {
     parallel_tiles(kernel.out.nrow, kernel.out.ncol, kernel.out.size(),
                    [&](Tile tile) { copy_block(part_of(kernel.out, tile), part_of(kernel.in, tile)); });
@@ -92,7 +90,7 @@ const HostKernels kRegistered(copy);
 
 void copy_block(const View& out, const View& in) {
     if (out.nrow > 1 && out.contiguous() && in.contiguous()) return copy_block(out.flat(), in.flat());
-    if (out.type != in.type) return HWY_DYNAMIC_DISPATCH(convert_between)(out, in);
+    if (out.type != in.type) return NERV_DISPATCH(convert_between)(out, in);
     const Index size = size_of(out.type);
     for (Index i = 0; i < out.nrow; ++i) {
         std::memcpy(static_cast<std::byte*>(out.data) + i * out.stride * size,

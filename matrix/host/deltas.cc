@@ -54,8 +54,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(deltas);
-const HostKernels kRegistered(+[](const kernels::Deltas& kernel) { HWY_DYNAMIC_DISPATCH(deltas)(kernel); });
+const HostKernels kRegistered(+[](const kernels::Deltas& kernel) { NERV_DISPATCH(deltas)(kernel); });
 
 }  // namespace
 }  // namespace nerv::host

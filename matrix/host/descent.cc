@@ -150,8 +150,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(descend);
-const HostKernels kRegistered(+[](const kernels::Descent& kernel) { HWY_DYNAMIC_DISPATCH(descend)(kernel); });
+const HostKernels kRegistered(+[](const kernels::Descent& kernel) { NERV_DISPATCH(descend)(kernel); });
 
 }  // namespace
 }  // namespace nerv::host

@@ -84,8 +84,6 @@ namespace {
 
 using kernels::Elementwise;
 
-HWY_EXPORT(map_computable);
-
 Elementwise narrowed_to(Elementwise kernel, Tile tile) {
     const Index size = size_of(kernel.outputs[0].type);
     for (View& output : kernel.outputs) output = part_of(output, tile);
@@ -114,7 +112,7 @@ void map_staged(const Elementwise& kernel) {
         staged.sources[k] = {inputs[k], source.row_step == 0 ? 0 : ncol, source.col_step};
     }
     for (int k = 0; k < Elementwise::kMaxOutputs; ++k) staged.outputs[k] = view_of(outputs[k], out.nrow, out.ncol);
-    HWY_DYNAMIC_DISPATCH(map_computable)(staged);
+    NERV_DISPATCH(map_computable)(staged);
     for (int k = 0; k < info_of(kernel.op).outputs(); ++k) copy_block(kernel.outputs[k], staged.outputs[k]);
 }
 
@@ -122,7 +120,7 @@ void elementwise(const Elementwise& kernel) {
     const View& out = kernel.outputs[0];
     with_compute(out.type, [&]<class C>() {
         parallel_tiles(out.nrow, out.ncol, out.size(), [&](Tile share) {
-            if (out.type == type_of<C>()) return HWY_DYNAMIC_DISPATCH(map_computable)(narrowed_to(kernel, share));
+            if (out.type == type_of<C>()) return NERV_DISPATCH(map_computable)(narrowed_to(kernel, share));
             for_small_tiles(share, kStageSize, [&](Tile tile) { map_staged<C>(narrowed_to(kernel, tile)); });
         });
     });

@@ -78,8 +78,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(features);
-const HostKernels kRegistered(+[](const kernels::Features& kernel) { HWY_DYNAMIC_DISPATCH(features)(kernel); });
+const HostKernels kRegistered(+[](const kernels::Features& kernel) { NERV_DISPATCH(features)(kernel); });
 
 }  // namespace
 }  // namespace nerv::host

@@ -3,6 +3,7 @@
 #include <cblas.h>
 
 #include "core/kernel.h"
+#include "core/library.h"
 #include "core/matrix.h"
 #include "kernels/layout.h"
 
@@ -14,8 +15,10 @@ blasint blas_size(Index size) {
     return static_cast<blasint>(size);
 }
 
+// OpenBLAS is loaded by the first product, because it takes longer to load than the rest of nerv.
 template <class T, class Gemm>
-void call_blas(Gemm gemm, const kernels::Product& p) {
+void call_blas(const char* name, const kernels::Product& p) {
+    static Gemm* const gemm = SharedLibrary("libopenblas.so.0").function<Gemm>(name);
     const auto flag = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
     gemm(CblasRowMajor, flag(p.transpose_a), flag(p.transpose_b), blas_size(p.c.nrow), blas_size(p.c.ncol),
          blas_size(p.depth()), convert<T>(p.alpha), p.a.row<T>(0), blas_size(p.a.stride), p.b.row<T>(0),
@@ -29,8 +32,8 @@ Matrix as_float(const View& view) {
 }
 
 void product(const kernels::Product& p) {
-    if (p.a.type == Type::Float) return call_blas<float>(cblas_sgemm, p);
-    if (p.c.type == Type::Double) return call_blas<double>(cblas_dgemm, p);
+    if (p.a.type == Type::Float) return call_blas<float, decltype(cblas_sgemm)>("cblas_sgemm", p);
+    if (p.c.type == Type::Double) return call_blas<double, decltype(cblas_dgemm)>("cblas_dgemm", p);
     const Matrix c = as_float(p.c);
     const Matrix a = as_float(p.a);
     const Matrix b = as_float(p.b);

@@ -60,8 +60,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(random);
-const HostKernels kRegistered(+[](const kernels::Random& kernel) { HWY_DYNAMIC_DISPATCH(random)(kernel); });
+const HostKernels kRegistered(+[](const kernels::Random& kernel) { NERV_DISPATCH(random)(kernel); });
 
 }  // namespace
 }  // namespace nerv::host

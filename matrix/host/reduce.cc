@@ -184,8 +184,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(reduce);
-const HostKernels kRegistered(+[](const kernels::Reduce& kernel) { HWY_DYNAMIC_DISPATCH(reduce)(kernel); });
+const HostKernels kRegistered(+[](const kernels::Reduce& kernel) { NERV_DISPATCH(reduce)(kernel); });
 
 }  // namespace
 }  // namespace nerv::host

@@ -115,8 +115,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(softmax);
-const HostKernels kRegistered(+[](const kernels::Softmax& kernel) { HWY_DYNAMIC_DISPATCH(softmax)(kernel); });
+const HostKernels kRegistered(+[](const kernels::Softmax& kernel) { NERV_DISPATCH(softmax)(kernel); });
 
 }  // namespace
 }  // namespace nerv::host

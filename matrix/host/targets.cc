@@ -1,23 +1,36 @@
 #include "host/targets.h"
 
-#include <hwy/targets.h>
-
 #include <cstdlib>
 #include <string_view>
 
 namespace nerv::host {
 namespace {
 
-// NERV_SIMD=avx2 or none rules out the wider instruction sets, so that one machine can test them all.
-bool limit_instruction_sets() noexcept {
-    const char* setting = std::getenv("NERV_SIMD");
-    const std::string_view widest = setting != nullptr ? setting : "";
-    if (widest == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
-    if (widest == "none") hwy::DisableTargets(2 * HWY_AVX2 - 1);
-    return true;
+// The features that Highway compiles each target with. AVX2 with FMA implies F16C.
+InstructionSet supported() {
+#ifdef __x86_64__
+    const bool has_avx2 =
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    const bool has_avx512 =
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+    if (has_avx2) return has_avx512 ? InstructionSet::avx512 : InstructionSet::avx2;
+#endif
+    return InstructionSet::baseline;
 }
 
-const bool kLimited = limit_instruction_sets();
+// NERV_SIMD=avx2 or none rules out the wider ones, so that one machine can test them all.
+InstructionSet allowed() {
+    const char* setting = std::getenv("NERV_SIMD");
+    const std::string_view widest = setting != nullptr ? setting : "";
+    if (widest == "none") return InstructionSet::baseline;
+    return widest == "avx2" ? InstructionSet::avx2 : InstructionSet::avx512;
+}
 
 }  // namespace
+
+InstructionSet instruction_set() {
+    static const InstructionSet widest = std::min(supported(), allowed());
+    return widest;
+}
+
 }  // namespace nerv::host

@@ -18,3 +18,24 @@
 #include <utility>
 
 #include "core/convert.h"
+
+namespace nerv::host {
+
+enum class InstructionSet : std::uint8_t { baseline, avx2, avx512 };
+
+/// The widest that the processor has, and that NERV_SIMD allows.
+InstructionSet instruction_set();
+
+/// A version that was not compiled is null.
+template <class Function>
+Function* best_of(Function* baseline, std::type_identity_t<Function*> avx2, std::type_identity_t<Function*> avx512) {
+    const InstructionSet widest = instruction_set();
+    if (avx512 != nullptr && widest == InstructionSet::avx512) return avx512;
+    return avx2 != nullptr && widest != InstructionSet::baseline ? avx2 : baseline;
+}
+
+}  // namespace nerv::host
+
+/// The best version of a kernel. Highway's own dispatch needs its shared library, which calibrates a timer as it loads
+/// and would make nerv a third slower to start.
+#define NERV_DISPATCH(kernel) best_of(&HWY_STATIC_DISPATCH(kernel), HWY_CHOOSE_AVX2(kernel), HWY_CHOOSE_AVX3(kernel))

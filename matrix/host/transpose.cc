@@ -89,11 +89,9 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-HWY_EXPORT(transpose);
-HWY_EXPORT(interleave);
 const HostKernels kRegistered(
-    +[](const kernels::Transpose& kernel) { HWY_DYNAMIC_DISPATCH(transpose)(kernel); },
-    +[](const kernels::Interleave& kernel) { HWY_DYNAMIC_DISPATCH(interleave)(kernel); });
+    +[](const kernels::Transpose& kernel) { NERV_DISPATCH(transpose)(kernel); },
+    +[](const kernels::Interleave& kernel) { NERV_DISPATCH(interleave)(kernel); });
 
 }  // namespace
 }  // namespace nerv::host
