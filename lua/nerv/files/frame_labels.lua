@@ -32,12 +32,12 @@ end
 ---@return nerv.Label[]
 function FrameLabels:_transcription(name)
     local path = name:gsub("\\", "/"):gsub("%.gz$", ""):gsub("%.[^./]*$", "")
-    local labels = self._folder ~= "" and native.mlf.labels(self._mlf, self._folder .. path:match("[^/]*$"))
+    local labels = self._folder ~= "" and native.mlf.labels(self._mlf, self._folder .. path:match("[^/]*$")) or nil
     while path and not labels do
         labels, path = native.mlf.labels(self._mlf, path), path:match("/(.*)")
     end
     if not labels then errors.raise("TNetReader: %s has no labels for %s", self._path, name) end
-    return labels
+    return assert(labels)
 end
 
 ---Labels may run past the last frame, but each frame must have exactly one.

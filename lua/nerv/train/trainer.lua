@@ -123,7 +123,8 @@ end
 ---@return number
 function Trainer:loss()
     local pass = checks.receiver("loss", self, TRAINER)._stepped
-    if not pass then return errors.raise("loss: no step has been taken yet") end
+    if not pass then errors.raise("loss: no step has been taken yet") end
+    ---@cast pass -nil
     return pass.sign * pass.scores:cols(0, 1):mean()
 end
 
