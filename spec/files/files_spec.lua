@@ -136,6 +136,7 @@ describe("a table or a writer", function()
     end)
 
     it("need not be closed to free its descriptor", function()
+        if os.getenv("NERV_SANITIZED") then support.skip("UBSan needs spare descriptors to check an object") end
         local code = ("collectgarbage('stop') for _ = 1, 200 do nerv.open(%q) end"):format(kit.saved("a.npz", {}))
         assert.same(
             { status = 0, out = "", err = "" },
