@@ -114,7 +114,9 @@ std::shared_ptr<Block> Pool::allocate(Index bytes, Fill fill) {
     const std::shared_ptr<CudaStream>& stream = recording != nullptr ? aside_ : current_stream(device_);
     charge(bytes);
     void* data = nullptr;
-    const cudaError_t status = cudaMallocFromPoolAsync(&data, std::max<Index>(bytes, 1), pool_, stream->get());
+    // Whole 16-byte units, so that a wide copy of the end of the last row stays inside.
+    const cudaError_t status =
+        cudaMallocFromPoolAsync(&data, round_up(std::max<Index>(bytes, 1), 16), pool_, stream->get());
     if (status != cudaSuccess) refund(bytes);
     if (status == cudaErrorMemoryAllocation) {
         cudaGetLastError();

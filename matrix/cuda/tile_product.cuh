@@ -32,16 +32,16 @@ class Feed {
 public:
     __device__ Feed(const View& from, Index left)
         : bytes_(static_cast<int>(sizeof(T) * max(Index{0}, min(from.ncol - left - col(), Index{kPackSize<T>})))),
-          next_(from.row<T>(row()) + (bytes_ > 0 ? left + col() : 0)) {}
+          next_(from.row<T>(row()) + left + col()) {}
 
     /// Starts copying the next slab. `rows_left` counts from its first row.
-    __device__ void fetch(T (&to)[Slab<T>::kDepth][kPitch], Index stride, int rows_left) {
+    __device__ void fetch(T (&to)[Slab<T>::kDepth][kPitch], const View& from, int rows_left) {
 #pragma unroll
-        for (int first = 0; first < Slab<T>::kDepth; first += kRowsAtOnce, next_ += kRowsAtOnce * stride) {
+        for (int first = 0; first < Slab<T>::kDepth; first += kRowsAtOnce, next_ += kRowsAtOnce * from.stride) {
             const auto target = static_cast<unsigned>(__cvta_generic_to_shared(&to[first + row()][col()]));
-            // No byte is read when the size is 0, so the address does not matter then.
             const int bytes = first + row() < rows_left ? bytes_ : 0;
-            asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(next_), "r"(bytes));
+            const void* source = bytes > 0 ? next_ : from.data;
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes));
         }
     }
 
@@ -210,8 +210,8 @@ __device__ void multiply(SharedMemory<T>& shared, const View& a, const View& b, 
     Feed<T> feed_b(b, left);
     const auto request = [&](int step) {
         if (step * kDepth < depth) {
-            feed_a.fetch(shared.slabs[step % kStages].a, a.stride, depth - step * kDepth);
-            feed_b.fetch(shared.slabs[step % kStages].b, b.stride, depth - step * kDepth);
+            feed_a.fetch(shared.slabs[step % kStages].a, a, depth - step * kDepth);
+            feed_b.fetch(shared.slabs[step % kStages].b, b, depth - step * kDepth);
         }
         asm volatile("cp.async.commit_group;");
     };

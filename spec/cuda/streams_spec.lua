@@ -53,7 +53,7 @@ describe("a stream #gpu", function()
 end)
 
 describe("the GPU's resources #gpu", function()
-    it("all come back after 10,000 rounds", function()
+    it("all come back after 10,000 rounds #slow", function()
         local function round()
             local stream, m = cuda.Stream(), nerv.CuMatrixFloat(64, 64)
             stream:run(function() nerv.CuTexture(m):copy_to(m) end)

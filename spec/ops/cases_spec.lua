@@ -137,11 +137,11 @@ support.on_each_device("an op", function(device)
 end)
 
 describe("the table of cases", function()
-    it("lacks only the methods that spec/matrix covers", function()
+    it("lacks only the methods that other specs cover", function()
         local covered = {}
         for name in
             ([[nrow ncol stride dim get set get_elem set_elem get_dataref_value totable rows cols free to
-            new_to_host uniform normal copy_to copy_toh copy_tod copy_fromh copy_fromd]]):gmatch("%S+")
+            new_to_host uniform normal save copy_to copy_toh copy_tod copy_fromh copy_fromd]]):gmatch("%S+")
         do
             covered[name] = true
         end
