@@ -40,3 +40,7 @@ write("kaldi.scp", "a a.ark:12[0:3,1:1]\nb sox b.wav -t wav - |\nc recording 0.1
 write("htk.scp", 'a.fea=all.fea[0,9]\n"b c.fea"\n')
 write("specifier", "ark,t,scp:a.ark,a.scp")
 write("spreadsheet.csv", '\239\187\191Title\r\n"a ""b""";c\r\n1.234,5;-2\r\n;\r\n3;4e1\r\n')
+
+local param = nerv.MatrixParam("w", {})
+param.trans = nerv.MMatrixFloat({ { 1.5, -2e-7 }, { 3, 4e9 } })
+nerv.ParamRepo({ param }):export(folder .. "chunks.nerv")

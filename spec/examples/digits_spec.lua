@@ -69,6 +69,7 @@ describe("the digit examples", function()
 
     it("synthesize a corpus, and say that it is synthetic", function()
         if support.shell("command -v espeak-ng").status ~= 0 then support.skip("no espeak-ng") end
+        if os.getenv("NERV_SANITIZED") then support.skip("espeak-ng hangs with AddressSanitizer preloaded") end
         local folder = support.scratch_folder() .. "/it's new"
         local result = support.nerv("examples/synthesize_digits.lua", folder, "--takes", 1, "--voices", 2)
         assert.matches("Synthetic", result.out)
