@@ -99,7 +99,9 @@ HWY_NOINLINE V pow(V a, V b) {
     HWY_ALIGN hn::TFromV<V> exponents[hn::MaxLanes(d)];
     hn::Store(a, d, bases);
     hn::Store(b, d, exponents);
-    if constexpr (kHasFloatLanes<V>) {
+    // Without SIMD there is nothing to gain, and Highway narrows an overflow to the largest float.
+    constexpr bool kIsSimd = (HWY_TARGET & (HWY_SCALAR | HWY_EMU128)) == 0;
+    if constexpr (kHasFloatLanes<V> && kIsSimd) {
         if (hn::AllTrue(d, hn::And(hn::IsFinite(a), hn::IsFinite(b)))) {
             const hn::ScalableTag<double> wide;
             const hn::Rebind<float, decltype(wide)> half;
