@@ -1,5 +1,6 @@
 -- Classes with single inheritance. A class is the metatable of its objects.
 local checks = require("nerv.checks")
+local contents = require("nerv.contents")
 local errors = require("nerv.errors")
 local nerv = require("nerv.namespace")
 
@@ -65,6 +66,15 @@ local function construct(owner, ...)
     return object
 end
 
+-- Loads the part of nerv that a dotted name lies in, so that it is found, and cannot later replace a script's class.
+local function load_part_of(name)
+    local part = type(name) == "string" and name:match("^nerv%.([^.]+)")
+    local module = contents[part]
+    if not module or rawget(nerv, part) ~= nil then return end
+    -- While a module loads, `package.loaded` holds a marker for it.
+    if type(package.loaded[module]) == "table" or package.loaded[module] == nil then return nerv[part] end
+end
+
 -- Makes `nerv.A.B` or `A.B` reachable, creating the tables on the way.
 local function publish(name, value)
     local path, last = name:match("^(.-)([^.]+)$")
@@ -119,7 +129,9 @@ end
 ---@return any parent
 function class.define(name, parent_name)
     checks.value("class", "the name", name, DOTTED_NAME)
-    local parent = parent_name ~= nil and by_name[checks.value("class", "the parent", parent_name, DOTTED_NAME)] or nil
+    load_part_of(name)
+    local parent = parent_name ~= nil and class.named(checks.value("class", "the parent", parent_name, DOTTED_NAME))
+        or nil
     if parent_name and not parent then errors.raise("class: there is no class %s to derive from", parent_name) end
     if by_name[name] and class.derives(by_name[name], "nerv.Matrix") then
         errors.raise("class: %s cannot be replaced", name)
@@ -137,7 +149,10 @@ function class.internal(name, parent) return class.adopt({}, name, parent) end
 
 ---@param name string
 ---@return any class or nil
-function class.named(name) return by_name[name] end
+function class.named(name)
+    if not by_name[name] then load_part_of(name) end
+    return by_name[name]
+end
 
 ---Whether a class is the named one or a descendant of it.
 ---@param candidate any

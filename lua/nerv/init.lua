@@ -1,4 +1,4 @@
--- Everything that `require "nerv"` gives. Classes put themselves here, under their names, as they load.
+-- Everything that `require "nerv"` gives. contents.lua lists the rest, which loads on first use.
 local class = require("nerv.class")
 local native = require("nerv.native")
 local utilities = require("nerv.utilities")
@@ -23,19 +23,12 @@ nerv.include = utilities.include
 require("nerv.matrix")
 nerv.cuda = require("nerv.cuda")
 nerv.from_dlpack = require("nerv.matrix.foreign").from_dlpack
-nerv.speech = require("nerv.speech")
-require("nerv.texture")
 
 for name, value in pairs(require("nerv.files")) do
     nerv[name] = value
 end
 
-require("nerv.params")
-require("nerv.layers")
 require("nerv.classic")
-nerv.nn = require("nerv.nn")
-nerv.optim = require("nerv.optim")
-require("nerv.train.trainer")
 
 ---Joins matrices of one class and width, each below the last.
 ---@type fun(parts: nerv.Matrix[]): nerv.Matrix

@@ -1,7 +1,6 @@
 -- nerv.CuTexture: a CUDA array that the GPU can sample with interpolation, or an OpenGL texture.
 local class = require("nerv.class")
 local native = require("nerv.native")
-local nerv = require("nerv.namespace")
 
 ---@class nerv.CuTexture
 ---@field from_gl fun(name: integer): nerv.CuTexture registers a 2-D texture of the current OpenGL context
@@ -12,4 +11,6 @@ local nerv = require("nerv.namespace")
 ---@field free fun(self: nerv.CuTexture)
 ---@overload fun(nrow: integer, ncol: integer, options: { type: string? }?): nerv.CuTexture
 ---@overload fun(m: nerv.Matrix, options: { type: string? }?): nerv.CuTexture
-nerv.CuTexture = class.adopt(native.texture, "nerv.CuTexture", nil, native.cuda.CuTexture)
+local CuTexture = class.adopt(native.texture, "nerv.CuTexture", nil, native.cuda.CuTexture)
+
+return CuTexture
