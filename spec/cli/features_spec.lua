@@ -66,14 +66,15 @@ describe("nerv features", function()
     end)
 
     it("reads options as Kaldi does, with the command line above the config", function()
-        local config = file("conf", "# a comment\r\n --num_mel_bins=30  # another\r\n\n--use-energy\n--low-freq=99")
+        local config =
+            file("conf", "\239\187\191# a comment\r\n --num_mel_bins=30  # another\r\n\n--use-energy\n--low-freq=99")
         succeeds("fbank", "--low-freq", "60", "--config=" .. config, "--Snip-Edges=F", "--verbose=2", list, out)
         local options = { num_mel_bins = 30, use_energy = true, low_freq = 60, snip_edges = false }
         near(speech.fbank(wav("one"), options), (nerv.open(out):get("one")))
     end)
 
     it("warps each speaker by the factor in a map", function()
-        local speakers = "--utt2spk=ark:" .. file("utt2spk", "one ann\ntwo bob\n")
+        local speakers = "--utt2spk=ark:" .. file("utt2spk", "\239\187\191one ann\r\ntwo bob\r\n")
         fails(1, "has no entry for bob", "mfcc", speakers, "--vtln-map=ark:" .. file("warps", "ann 0.9\n"), list, out)
         succeeds("mfcc", speakers, "--vtln-map=ark,t:" .. file("warps", "ann 0.9\nbob 1.1\n"), list, out)
         near(speech.mfcc(wav("one"), { vtln_warp = 0.9 }), (nerv.open(out):get("one")))
@@ -85,6 +86,15 @@ describe("nerv features", function()
         assert.matches("one is left out", result.err)
         assert.same({ "two" }, nerv.open(out):keys())
         assert.equal("two 0.25\n", support.read_file(folder .. "/dur"))
+    end)
+
+    it("replaces a list of durations whole, so that a reader of the old one sees all of that", function()
+        local durations = file("dur", "old 1\n")
+        local reader = assert(io.open(durations))
+        succeeds("fbank", "--write-utt2dur=ark,t:" .. durations, list, out)
+        assert.equal("old 1\n", reader:read("*a"))
+        assert.matches("^two 0.25\none ", support.read_file(durations))
+        reader:close()
     end)
 
     it("warns of audio that is too short or has several channels", function()

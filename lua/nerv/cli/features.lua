@@ -59,7 +59,7 @@ local function without_prefix(specifier) return (specifier:gsub("^ark[%a,]*:", "
 ---A function that gives the value of a key in a list of "KEY VALUE" lines.
 local function read_list(specifier)
     local path, values = without_prefix(specifier), {}
-    for line in assert(io.open(path)):lines() do
+    for line in native.files.read_text(path):gmatch("[^\n]+") do
         local key, value = line:match("(%S+)%s+(%S+)")
         if key then values[key] = value end
     end
@@ -140,9 +140,7 @@ local function compute(kind, options, input, output)
     if #durations == 0 then refuse("%s gave no utterances", input) end
     writer:close()
     if settings.write_utt2dur ~= "" then
-        local file = assert(io.open(without_prefix(settings.write_utt2dur), "w"))
-        assert(file:write(table.concat(durations)))
-        assert(file:close())
+        native.files.write_bytes(without_prefix(settings.write_utt2dur), table.concat(durations))
     end
 end
 

@@ -1,5 +1,6 @@
 -- Options as Kaldi's programs take them: `--name=value` words, on the command line or in files named by `--config`.
 local errors = require("nerv.errors")
+local native = require("nerv.native")
 
 ---@class nerv.CommandOption
 ---@field name string spelled with `_`
@@ -35,9 +36,8 @@ local function value_of(option, text)
 end
 
 local function read_config(path, known, values)
-    local file, problem = io.open(path)
-    local text = file and file:read("*a") or refuse("cannot read the config %s", problem or path)
-    assert(file):close()
+    local readable, text = pcall(native.files.read_text, path)
+    if not readable then refuse("cannot read the config %s", text:match("read_text: (.*)")) end
     local number = 0
     for line in text:gmatch("([^\n]*)\n?") do
         number = number + 1

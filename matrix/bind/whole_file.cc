@@ -1,0 +1,31 @@
+// Small files that Lua code parses or composes itself.
+#include "bind/registry.h"
+#include "io/atomic_file.h"
+#include "io/words.h"
+
+namespace nerv::bind {
+namespace {
+
+int read_text(Call& call) {
+    const std::string path = call.string(1, "the path");
+    return call.push(io::within(path, [&] {
+        io::Source source = io::Source::of_file(path);
+        return io::read_text(source);
+    }));
+}
+
+int write_bytes(Call& call) {
+    const std::string path = call.string(1, "the path");
+    const std::string_view bytes = call.bytes(2, "the content");
+    io::within(path, [&] {
+        io::AtomicFile file(path);
+        file.write(bytes);
+        file.commit();
+    });
+    return 0;
+}
+
+const Bindings kRegistered([] { define("files", {{"read_text", read_text}, {"write_bytes", write_bytes}}); });
+
+}  // namespace
+}  // namespace nerv::bind
