@@ -5,6 +5,15 @@ local native = require("nerv.native")
 
 local cuda = {}
 
+local function restore(exchange, previous, succeeded, ...)
+    exchange(previous)
+    if not succeeded then error(..., 0) end
+    return ...
+end
+
+---Calls `body(...)` under a setting, which `exchange` makes current while it returns the one before.
+local function call_with(exchange, setting, body, ...) return restore(exchange, exchange(setting), pcall(body, ...)) end
+
 ---Whether a GPU is usable, and if not, why.
 ---@type fun(): boolean, string?
 cuda.available = native.cuda.available
@@ -46,19 +55,13 @@ local Stream = class.adopt(
     end
 )
 
-local function return_to(stream, succeeded, ...)
-    native.cuda.run(stream)
-    if not succeeded then error(..., 0) end
-    return ...
-end
-
 ---Calls `body(...)` with this as the current stream, and returns its results.
 ---@param body function
 ---@param ... any
 ---@return any ...
 function Stream:run(body, ...)
     checks.value("run", "the argument", body, checks.callback)
-    return return_to(native.cuda.run(self), pcall(body, ...))
+    return call_with(native.cuda.run, self, body, ...)
 end
 
 ---The GPU starts the work of a `background` stream only when other streams have none waiting.
@@ -89,12 +92,6 @@ rawset(Graph, "__call", native.graph.replay)
 ---@type fun(body: function): nerv.Graph, ...
 cuda.capture = native.cuda.capture
 
-local function restore_precision(name, succeeded, ...)
-    native.ops.with_precision(name)
-    if not succeeded then error(..., 0) end
-    return ...
-end
-
 ---Calls `body(...)`, and returns its results. Meanwhile the GPU may round the factors of Float products that far.
 ---@param precision "fp32"|"tf32"|"bf16"
 ---@param body function
@@ -102,7 +99,7 @@ end
 ---@return any ...
 function cuda.with_precision(precision, body, ...)
     checks.value("with_precision", "the second argument", body, checks.callback)
-    return restore_precision(native.ops.with_precision(precision), pcall(body, ...))
+    return call_with(native.ops.with_precision, precision, body, ...)
 end
 
 return cuda
