@@ -33,4 +33,24 @@ describe("the classic utilities", function()
         assert.equal("42\ttwo\n", support.nerv(main).out)
         support.raises(function() nerv.include("missing.lua") end, "include: ", "spec/missing.lua")
     end)
+
+    it("include from the same folder when a file ends in a tail call", function()
+        local folder = support.scratch_folder()
+        lfs.mkdir(folder .. "/parts")
+        support.write_file(folder .. "/inner.lua", 'return "outside"')
+        support.write_file(folder .. "/parts/inner.lua", 'print("inside")')
+        local outer = support.write_file(folder .. "/parts/outer.lua", 'return nerv.include("inner.lua")')
+        assert.equal("inside\n", support.nerv(outer).out)
+        assert.equal("inside\n", support.shell("LUA_PATH='lua/?.lua;lua/?/init.lua;;' luajit -l nerv " .. outer).out)
+        for _, code in ipairs({
+            'nerv.include("parts/outer.lua")',
+            'return nerv.include("parts/outer.lua")',
+            ("dofile(%q)"):format(outer),
+            ("package.path = %q require('parts.outer')"):format(folder .. "/?.lua"),
+        }) do
+            assert.equal("inside\n", support.nerv(support.write_file(folder .. "/main.lua", code)).out, code)
+        end
+        local command = "cd %s && %s/nerv -e 'return nerv.include(\"parts/inner.lua\")'"
+        assert.equal("inside\n", support.shell(command:format(folder, support.quote(lfs.currentdir()))).out)
+    end)
 end)

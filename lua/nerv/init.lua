@@ -6,6 +6,10 @@ local utilities = require("nerv.utilities")
 ---@class nerv
 local nerv = require("nerv.namespace")
 
+---The version of nerv, such as "0.1.0".
+---@type string
+nerv.version = require("nerv.version")
+
 nerv.class = class.define
 nerv.typename = class.typename
 nerv.is_type = class.is_type

@@ -1,4 +1,5 @@
 -- Classic NERV's printing, logging and including.
+local calling_file = require("nerv.calling_file")
 local checks = require("nerv.checks")
 local errors = require("nerv.errors")
 local nerv = require("nerv.namespace")
@@ -44,22 +45,14 @@ function utilities.error_method_not_implemented()
     nerv.error("method %snot implemented", caller and caller.name and caller.name .. " " or "")
 end
 
-local function calling_folder()
-    for level = 3, math.huge do
-        local frame = debug.getinfo(level, "S")
-        if not frame then return "" end
-        if frame.what ~= "C" then return frame.source:match("^@(.*/)") or "" end
-    end
-end
-
 ---Runs a file that lies beside the calling one, and returns what it returns.
 ---@param file string
 ---@return any ...
 function utilities.include(file)
     checks.value("include", "the file", file, checks.string)
-    local chunk, problem = loadfile(file:sub(1, 1) == "/" and file or calling_folder() .. file)
+    local chunk, problem = loadfile(file:sub(1, 1) == "/" and file or calling_file.folder() .. file)
     if not chunk then return errors.raise("include: %s", problem) end
-    return chunk()
+    return calling_file.run(chunk)
 end
 
 return utilities

@@ -18,6 +18,13 @@ describe("the launcher", function()
         assert.equal("4\n", support.shell("printf 'x = {\\n2}\\nx[1] * 2\\n' | ./nerv").out)
     end)
 
+    it("gives its version and its usage, even before it is built", function()
+        assert.matches("^%d+%.%d+%.%d+$", nerv.version)
+        assert.equal("nerv " .. nerv.version .. "\n", support.shell("NERV_BUILD=/absent ./nerv --version").out)
+        assert.matches("^usage: nerv SCRIPT", support.shell("NERV_BUILD=/absent ./nerv --help").out)
+        assert.matches("^nerv cannot load its library", support.shell("NERV_BUILD=/absent ./nerv -e ''").err)
+    end)
+
     it("reports an error in one line, and with a traceback on request", function()
         local result = support.nerv("-e", "nerv.MMatrixFloat(2, 2):rows(0, 3)")
         assert.same(

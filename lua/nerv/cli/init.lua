@@ -1,7 +1,9 @@
 -- The command line of the launcher.
+local calling_file = require("nerv.calling_file")
+
 local cli = {}
 
-local COMMANDS = { info = true, convert = true, features = true }
+local COMMANDS = { info = true, convert = true, features = true, doctor = true }
 
 local USAGE = [[
 usage: nerv SCRIPT [ARGS]    run a Lua script (- reads it from standard input)
@@ -10,6 +12,8 @@ usage: nerv SCRIPT [ARGS]    run a Lua script (- reads it from standard input)
        nerv info FILE...     say what a file holds
        nerv convert IN OUT   write a file's matrices in another format
        nerv features ...     compute filter banks or MFCCs as Kaldi does
+       nerv doctor           report what nerv can use on this machine
+       nerv --version        print the version
 
 Each command explains itself with --help.
 Set NERV_TRACEBACK=1 to see the calls that led to an error.
@@ -27,11 +31,17 @@ local function fail(message, status)
     return status
 end
 
+---@return integer status
+local function say(text)
+    io.stdout:write(text)
+    return 0
+end
+
 ---Runs what `load` or `loadfile` gave.
 ---@return integer status
 local function run(arguments, chunk, problem)
     if not chunk then return fail(problem, 1) end
-    local succeeded, message = xpcall(chunk, explain, unpack(arguments))
+    local succeeded, message = xpcall(calling_file.run, explain, chunk, unpack(arguments))
     return succeeded and 0 or fail(message, 1)
 end
 
@@ -55,6 +65,13 @@ end
 ---@param words string[] the launcher's `arg`
 ---@return integer status
 function cli.main(words)
+    if words[1] == "-h" or words[1] == "--help" then return say(USAGE) end
+    if words[1] == "--version" then return say(("nerv %s\n"):format((require("nerv.version")))) end
+    -- The doctor loads the library itself, to explain one that does not load.
+    if words[1] ~= "doctor" then
+        local loaded, problem = pcall(require, "nerv")
+        if not loaded then return fail(tostring(problem), 1) end
+    end
     if COMMANDS[words[1]] then return run_command(words[1], { unpack(words, 2) }) end
     local script_at, snippets = 1, {}
     while words[script_at] == "-e" do
@@ -63,10 +80,6 @@ function cli.main(words)
         script_at = script_at + 2
     end
     local script = words[script_at]
-    if script == "-h" or script == "--help" then
-        io.stdout:write(USAGE)
-        return 0
-    end
     if script and script:match("^%-.") then
         return fail(("nerv: unknown option %s; try nerv --help"):format(script), 2)
     end

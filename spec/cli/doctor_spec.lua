@@ -1,0 +1,32 @@
+local support = require("spec.support")
+
+describe("nerv doctor", function()
+    it("reports what is in use, and why no GPU is", function()
+        local result = support.shell("NERV_SIMD=none OMP_NUM_THREADS=3 CUDA_VISIBLE_DEVICES= ./nerv doctor")
+        assert.same({ 0, "" }, { result.status, result.err })
+        assert.matches("\nSIMD +baseline %(NERV_SIMD=none%)\n", result.out)
+        assert.matches("\nThreads +3 ", result.out)
+        assert.matches("\nBLAS +OpenBLAS %d", result.out)
+        assert.matches("\nGPU +none is usable: %a", result.out)
+    end)
+
+    it("names the #gpu", function()
+        local result = support.nerv("doctor")
+        assert.equal(0, result.status, result.out)
+        assert.matches("\nGPU +0: %a[^\n]*, [%d.]+ GiB, compute capability %d+%.%d\n", result.out)
+    end)
+
+    it("fails, with the cause, when a library does not load", function()
+        local result = support.shell("NERV_BUILD=/absent ./nerv doctor")
+        assert.equal(1, result.status)
+        assert.matches("\nLibrary +BROKEN: .*/absent/nerv_native.so", result.out)
+
+        local folder = support.scratch_folder()
+        support.write_file(folder .. "/libopenblas.so.0", "")
+        result = support.shell("LD_LIBRARY_PATH=" .. folder .. " ./nerv doctor")
+        assert.equal(1, result.status)
+        assert.matches("\nBLAS +BROKEN: [^\n]*libopenblas.so.0[^\n]*\nGPU ", result.out)
+    end)
+
+    it("takes no arguments", function() assert.equal(2, support.nerv("doctor", "--fix").status) end)
+end)
