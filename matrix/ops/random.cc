@@ -45,10 +45,14 @@ void run(Random kernel, Device device) {
 
 }  // namespace
 
-void seed(std::uint64_t value) {
+void seed(std::uint64_t value) { set_random_state({value, 0}); }
+
+kernels::Draw random_state() { return {current_seed, draws_taken}; }
+
+void set_random_state(kernels::Draw next) {
     require_not_capturing("seeding");
-    current_seed = value;
-    draws_taken = 0;
+    current_seed = next.seed;
+    draws_taken = next.number;
 }
 
 kernels::Draw next_draw() {
@@ -77,7 +81,7 @@ void normal(const Matrix& out, double mean, double deviation) {
     run({.distribution = Random::normal, .out = out.view(), .offset = mean, .scale = deviation}, out.device());
 }
 
-Matrix permutation(Index count) {
+Matrix permutation(Index count, std::optional<kernels::Draw> given) {
     require_not_capturing("a permutation, which is made on the host,");
     if (count < 0 || count > std::numeric_limits<std::int32_t>::max()) {
         fail("the length must be 0 to 2^31 - 1, not ", count);
@@ -85,7 +89,7 @@ Matrix permutation(Index count) {
     Matrix result(kHost, Type::Int, 1, count, Fill::none);
     auto* order = result.view().row<std::int32_t>(0);
     std::iota(order, order + count, 0);
-    const kernels::Draw draw = next_draw();
+    const kernels::Draw draw = given ? *given : next_draw();
     for (Index i = count - 1; i > 0; --i) std::swap(order[i], order[draw.words(i).low % (i + 1)]);
     return result;
 }

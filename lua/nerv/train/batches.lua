@@ -1,14 +1,18 @@
--- Deals a data set in memory out as shuffled batches.
+-- The feed of a data set in memory, a frame to a row.
+local checks = require("nerv.checks")
 local class = require("nerv.class")
 local cuda = require("nerv.cuda")
+local errors = require("nerv.errors")
+local feeds = require("nerv.train.feed")
 local matrix = require("nerv.matrix")
-local nerv = require("nerv.namespace")
 
----@class nerv.Batches
+---@class nerv.Batches: nerv.Feed
+---@field private request nerv.FeedRequest
 ---@field private sources nerv.Matrix[] the input and the target
 ---@field private buffers table<integer, nerv.Matrix[]> by number of rows
----@field private size integer
----@overload fun(sources: nerv.Matrix[], size: integer, device: nerv.Device): nerv.Batches
+---@field private orders table<nerv.Device, nerv.Matrix>?
+---@field private dealt integer
+---@overload fun(data: table, request: nerv.FeedRequest): nerv.Batches
 local Batches = class.internal("nerv.Batches")
 
 local BYTES_PER_FLOAT = 4
@@ -22,43 +26,78 @@ local function fits_on_gpu(sources)
     return bytes <= cuda.memory().available / 4
 end
 
-function Batches:__init(sources, size, device)
-    self.sources, self.buffers, self.size = {}, {}, size
-    local upload = device == "cuda" and fits_on_gpu(sources)
+-- Found before training starts, not an hour into it.
+local function require_labels_in_range(where, labels, classes)
+    local low, high = labels:min(), labels:max()
+    if not (low >= 0 and high < classes) then
+        errors.raise("%s: the labels must be 0 to %d, but they run from %s to %s", where, classes - 1, low, high)
+    end
+    local wholes = labels:to(matrix.class(matrix.device_of(labels), "Long")):to(getmetatable(labels))
+    if wholes:eq(labels):min() == 0 then errors.raise("%s: the labels must be whole numbers", where) end
+end
+
+local function checked_sources(data, request)
+    local where = request.where
+    data = checks.options(where, data, { input = checks.matrix, target = checks.matrix })
+    local x = checks.value(where, "the input", data.input, checks.matrix)
+    if x:ncol() ~= request.dim_in then
+        errors.raise("%s: the network takes %d columns, but the input is %s", where, request.dim_in, errors.describe(x))
+    end
+    local target = feeds.target_for(where, x, data.target)
+    if request.classes and target:ncol() == 1 then require_labels_in_range(where, target, request.classes) end
+    return { x, target }
+end
+
+function Batches:__init(data, request)
+    local sources = checked_sources(data, request)
+    self.request, self.sources, self.buffers = request, sources, {}
+    self.frames, self.target_width = sources[1]:nrow(), sources[2]:ncol()
+    self.identity = { frames = self.frames }
+    if request.device ~= "cuda" or not fits_on_gpu(sources) then return end
     for k, source in ipairs(sources) do
-        local moves = upload and matrix.device_of(source) == "host"
-        self.sources[k] = moves and source:to(matrix.class("cuda", "Float")) or source
+        if matrix.device_of(source) == "host" then sources[k] = source:to(matrix.class("cuda", "Float")) end
     end
 end
 
-function Batches:buffers_for(rows)
-    if not self.buffers[rows] then
-        local buffers = {}
-        for k, source in ipairs(self.sources) do
-            buffers[k] = getmetatable(source)(rows, source:ncol())
-        end
-        self.buffers[rows] = buffers
-    end
-    return self.buffers[rows]
+function Batches:start(epoch, place)
+    local request = self.request
+    self.dealt = place or 0
+    self.orders = request.shuffle and { host = feeds.order(self.frames, request.seed, epoch) } or nil
 end
 
----Iterates over one epoch in a new order. The last batch may be short, and each is overwritten by the next.
----@return fun(): nerv.Matrix?, nerv.Matrix?
-function Batches:each()
-    local total, first = self.sources[1]:nrow(), 0
-    local orders = { host = nerv.MMatrixInt.perm_gen(total) }
-    return function()
-        if first == total then return nil end
-        local stop = math.min(first + self.size, total)
-        local buffers = self:buffers_for(stop - first)
-        for k, source in ipairs(self.sources) do
-            local device = matrix.device_of(source)
-            orders[device] = orders[device] or orders.host:to(matrix.class(device, "Int"))
-            buffers[k]:gather_rows(source, orders[device]:cols(first, stop))
-        end
-        first = stop
-        return buffers[1], buffers[2]
+---@private
+---@return nerv.Matrix input, nerv.Matrix target
+function Batches:rows(first, stop)
+    local orders, rows = self.orders, stop - first
+    if not orders then return self.sources[1]:rows(first, stop), self.sources[2]:rows(first, stop) end
+    local buffers = self.buffers[rows] or {}
+    for k, source in ipairs(self.sources) do
+        local device = matrix.device_of(source)
+        orders[device] = orders[device] or orders.host:to(matrix.class(device, "Int"))
+        buffers[k] = buffers[k] or getmetatable(source)(rows, source:ncol())
+        buffers[k]:gather_rows(source, orders[device]:cols(first, stop))
     end
+    self.buffers[rows] = buffers
+    return buffers[1], buffers[2]
+end
+
+function Batches:next()
+    local request, start = self.request, self.dealt
+    local count = math.min(request.batch_size, self.frames - start)
+    if count <= 0 then return nil end
+    local first, stop = feeds.share(count, request.rank, request.size)
+    local batch = { weight = count, first = first }
+    if stop > first then
+        batch.input, batch.target = self:rows(start + first, start + stop)
+    end
+    self.dealt = start + count
+    return batch
+end
+
+function Batches:place() return self.dealt end
+
+function Batches:close()
+    self.sources, self.buffers, self.orders = {}, {}, nil
 end
 
 return Batches

@@ -1,11 +1,11 @@
 -- nerv.Trainer: a network, a loss and an optimizer, stepped batch by batch or fitted to a data set.
-local Batches = require("nerv.train.batches")
 local Pass = require("nerv.train.pass")
 local Plan = require("nerv.train.plan")
 local Progress = require("nerv.train.progress")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
+local feeds = require("nerv.train.feed")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
@@ -54,33 +54,20 @@ function Trainer:__init(net, options)
     self._sums = matrix.class(self.net.device, "Double")(1, 2)
 end
 
----The loss as a layer that takes the network's output and this target.
-local function loss_for(trainer, where, target)
+---The loss as a layer that takes the network's output and a target of this width.
+local function loss_for(trainer, where, width)
     local net, loss = trainer.net, trainer._loss
     if class.is_type(loss, "nerv.LayerMaker") then
-        loss = loss.build(loss.id or loss.kind, placement.gconf(net.device), { net.dim_out, target:ncol() })
+        loss = loss.build(loss.id or loss.kind, placement.gconf(net.device), { net.dim_out, width })
     end
     if #loss.dim_in ~= 2 then loss:check_dim_len(2, -1) end
     local predicted, given = loss.dim_in[1], loss.compressed and 1 or loss.dim_in[2]
-    if predicted ~= net.dim_out or given ~= target:ncol() then
-        local message = "%s: the loss takes %d and %d columns, but the network gives %d and the target is %s"
-        errors.raise(message, where, predicted, given, net.dim_out, errors.describe(target))
+    if predicted ~= net.dim_out or given ~= width then
+        local message = "%s: the loss takes %d and %d columns, but the network gives %d and the target has %d"
+        errors.raise(message, where, predicted, given, net.dim_out, width)
     end
     trainer._loss = loss
     return loss
-end
-
----Checks a pair, and returns the target with a row for each frame, and the loss.
-local function checked_target(trainer, where, x, target)
-    checks.receiver(where, trainer, TRAINER).net:_require_input(where, x)
-    checks.value(where, "the target", target, checks.matrix)
-    local rows = x:nrow()
-    if rows > 1 and target:nrow() == 1 and target:ncol() == rows then target = target:trans() end
-    if rows == 0 or target:nrow() ~= rows then
-        local message = "%s: the input and the target need the same number of rows, at least one, but are %s and %s"
-        errors.raise(message, where, errors.describe(x), errors.describe(target))
-    end
-    return target, loss_for(trainer, where, target)
 end
 
 local function make_plan(trainer)
@@ -112,7 +99,9 @@ end
 ---@param x nerv.Matrix a frame to a row, on either device
 ---@param target nerv.Matrix for classification, a column of class numbers
 function Trainer:step(x, target)
-    target = checked_target(self, "step", x, target)
+    checks.receiver("step", self, TRAINER).net:_require_input("step", x)
+    target = feeds.target_for("step", x, target)
+    loss_for(self, "step", target:ncol())
     local pass = pass_for(self, target)
     pass:step(x, target)
     self._stepped = pass
@@ -133,25 +122,22 @@ end
 ---@field loss number the mean over the epoch's frames
 ---@field accuracy number? the share of them classified rightly, if the targets are class numbers
 
-local function run_epoch(trainer, batches, progress)
+local function run_epoch(trainer, feed, progress)
     local sums, frames = trainer._sums:fill(0), 0
-    for x, target in batches:each() do
-        trainer:step(x, target)
-        frames = frames + x:nrow()
+    for batch in feed.next, feed do
+        trainer:step(batch.input, batch.target)
+        frames = frames + batch.weight
         if progress:due() then progress:draw(frames, trainer._stepped.sign * sums:get(0, 0) / frames) end
     end
     local pass, sum = assert(trainer._stepped), sums:totable()[1]
     return { loss = pass.sign * sum[1] / frames, accuracy = pass.scores:ncol() == 2 and sum[2] / frames or nil }
 end
 
--- Found before training starts, not an hour into it.
-local function require_labels_in_range(labels, classes)
-    local low, high = labels:min(), labels:max()
-    if not (low >= 0 and high < classes) then
-        errors.raise("fit: the labels must be 0 to %d, but they run from %s to %s", classes - 1, low, high)
-    end
-    local wholes = labels:to(matrix.class(matrix.device_of(labels), "Long")):to(getmetatable(labels))
-    if wholes:eq(labels):min() == 0 then errors.raise("fit: the labels must be whole numbers") end
+-- How many classes the labels may name, if a target of one column would hold class numbers.
+local function classes_of(trainer)
+    local loss = trainer._loss
+    local takes_labels = loss.kind == "softmax_ce" or class.is_type(loss, "nerv.SoftmaxCELayer") and loss.compressed
+    return takes_labels and trainer.net.dim_out or nil
 end
 
 ---@class nerv.FitOptions
@@ -165,26 +151,31 @@ end
 ---@return nerv.EpochResult[]
 function Trainer:fit(data, options)
     checks.receiver("fit", self, TRAINER)
-    data = checks.options(
-        "fit",
-        checks.value("fit", "the data", data, checks.table),
-        { input = checks.matrix, target = checks.matrix }
-    )
     local rules = { epochs = checks.count, batch_size = checks.count, schedule = checks.callback }
     local settings = checks.options("fit", options, rules, { epochs = 1, batch_size = 256 })
-    local target, loss = checked_target(self, "fit", data.input, data.target)
-    if class.is_type(loss, "nerv.SoftmaxCELayer") and loss.compressed then
-        require_labels_in_range(target, self.net.dim_out)
-    end
+    local feed = feeds.open(data, {
+        where = "fit",
+        net = self.net,
+        batch_size = settings.batch_size,
+        device = self.net.device,
+        dim_in = self.net.dim_in,
+        classes = classes_of(self),
+        rank = 0,
+        size = 1,
+        shuffle = true,
+        seed = feeds.draw_seed(),
+    })
+    loss_for(self, "fit", feed.target_width)
 
-    local batches, history = Batches({ data.input, target }, settings.batch_size, self.net.device), {}
+    local history = {}
     for epoch = 1, settings.epochs do
         if settings.schedule then
             self.optimizer.lrate =
                 checks.value("fit", "the schedule's rate", settings.schedule(epoch), checks.nonnegative)
         end
-        local progress = Progress(("epoch %d/%d"):format(epoch, settings.epochs), target:nrow())
-        local succeeded, result = pcall(run_epoch, self, batches, progress)
+        local progress = Progress(("epoch %d/%d"):format(epoch, settings.epochs), feed.frames or 1)
+        feed:start(epoch)
+        local succeeded, result = pcall(run_epoch, self, feed, progress)
         progress:clear()
         if not succeeded then error(result, 0) end
         result.epoch, history[epoch] = epoch, result
@@ -197,6 +188,7 @@ function Trainer:fit(data, options)
             )
         end
     end
+    feed:close()
     return history
 end
 

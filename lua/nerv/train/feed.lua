@@ -1,0 +1,90 @@
+-- What passes between the trainer and a data set. A data set is any object whose `_open_feed(request)` gives a feed.
+local checks = require("nerv.checks")
+local errors = require("nerv.errors")
+local matrix = require("nerv.matrix")
+local native = require("nerv.native")
+
+---@class nerv.FeedRequest
+---@field where string starts an error message
+---@field net nerv.Network
+---@field batch_size integer of all ranks together
+---@field device nerv.Device where the batches will be used
+---@field dim_in integer the width that the network takes
+---@field classes integer? a target of one column must hold whole numbers below this
+---@field rank integer
+---@field size integer
+---@field shuffle boolean
+---@field seed integer
+
+---One rank's share of a batch. Its matrices may be on either device, and last until the next batch is asked for.
+---@class nerv.Batch
+---@field input nerv.Matrix? nil if the share is empty, and then so is the target
+---@field target nerv.Matrix?
+---@field lengths any of the utterances, if the rows are not separate frames
+---@field weight number what the summed loss and gradients of all the shares are divided by
+---@field frames integer? in all the shares, if not `weight`
+---@field first integer? the row of the whole batch where this share starts, so that dropout can ignore how it was cut
+
+---An epoch's batches follow from the request's seed and the epoch's number alone: not from the global random state, nor
+---from the number of ranks. Every rank gets a share of every batch.
+---@class nerv.Feed
+---@field target_width integer
+---@field identity table plain data; a checkpoint of a feed with another identity is refused
+---@field frames integer? in an epoch, over all ranks, if known
+---@field done number? the share of the epoch that has been dealt, where `frames` is not known
+---@field start fun(self: nerv.Feed, epoch: integer, place: any) goes to a place, or without one to the beginning
+---@field next fun(self: nerv.Feed): nerv.Batch? nil at the end of the epoch
+---@field place fun(self: nerv.Feed): any where the next batch starts, as plain data that is equal on all ranks
+---@field close fun(self: nerv.Feed)
+
+local feeds = {}
+
+---The part of [0, count) that a rank takes. The earlier ranks take what is left over.
+---@param count integer
+---@param rank integer
+---@param size integer
+---@return integer first
+---@return integer stop
+function feeds.share(count, rank, size)
+    local each, over = math.floor(count / size), count % size
+    local first = rank * each + math.min(rank, over)
+    return first, first + each + (rank < over and 1 or 0)
+end
+
+---0 to count - 1, in an order that depends on the arguments alone.
+---@param count integer
+---@param seed integer
+---@param epoch integer
+---@param part integer? tells apart the orders of one epoch
+---@return nerv.Matrix order a row of Int on the host
+function feeds.order(count, seed, epoch, part) return native.core.keyed_permutation(count, seed, epoch, part or 0) end
+
+---A seed for a feed, from the stream that `nerv.seed` restarts.
+---@return integer
+function feeds.draw_seed() return math.floor(matrix.class("host", "Double")(1, 1):uniform(0, 2 ^ 52):get(0, 0)) end
+
+---Checks that a target goes with an input, and returns it with a row for each frame.
+---@param where string
+---@param x nerv.Matrix
+---@param target nerv.Matrix
+---@return nerv.Matrix
+function feeds.target_for(where, x, target)
+    checks.value(where, "the target", target, checks.matrix)
+    local rows = x:nrow()
+    if rows > 1 and target:nrow() == 1 and target:ncol() == rows then target = target:trans() end
+    if rows == 0 or target:nrow() ~= rows then
+        local message = "%s: the input and the target need the same number of rows, at least one, but are %s and %s"
+        errors.raise(message, where, errors.describe(x), errors.describe(target))
+    end
+    return target
+end
+
+---@param data table a data set, or `{input = , target = }`
+---@param request nerv.FeedRequest
+---@return nerv.Feed
+function feeds.open(data, request)
+    if checks.value(request.where, "the data", data, checks.table)._open_feed then return data:_open_feed(request) end
+    return require("nerv.train.batches")(data, request)
+end
+
+return feeds
