@@ -1,8 +1,9 @@
-# make        builds nerv, with its CUDA module if nvcc is found
-# make demo   trains a digit recogniser on synthetic speech, or on DATA=DIR
-# make test   runs the specs
-# make lint   checks style and types
-# make bench  times nerv beside PyTorch and JAX
+# make          builds nerv, with its CUDA module if nvcc is found
+# make demo     trains a digit recogniser on synthetic speech, or on DATA=DIR
+# make test     runs the specs
+# make install  copies nerv to PREFIX=/usr/local
+# make lint     checks style and types
+# make bench    times nerv beside PyTorch and JAX
 #
 # demo, test and lint first install what they need. docs/building.md lists the variables.
 
@@ -17,6 +18,7 @@ endif
 all:
 
 include make/compile.mk
+include make/install.mk
 include make/lint.mk
 -include make/fuzz.mk
 

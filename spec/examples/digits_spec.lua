@@ -1,25 +1,7 @@
 local support = require("spec.support")
+local tones = require("spec.support.tones")
 
 local BUILD = os.getenv("NERV_BUILD") or "build"
-
----A small corpus in which digit d is a tone that rises from 300 (d + 1) Hz.
-local function tone_corpus()
-    local folder = support.scratch_folder()
-    nerv.seed(1)
-    for digit = 0, 9 do
-        for take = 4, 12 do
-            local turn = 2 * math.pi * (300 * (digit + 1) + take) / 8000
-            local samples = nerv.MMatrixFloat(3200, 1)
-                :generate(function(i) return i < 1600 and 0 or 0.3 * math.sin(turn * i) end)
-            nerv.save(
-                ("%s/%d_tone_%d.wav"):format(folder, digit, take),
-                samples + samples:create():normal(0, 0.01),
-                { rate = 8000 }
-            )
-        end
-    end
-    return folder
-end
 
 local function train(folder, device)
     local model = support.scratch_folder() .. "/digits.safetensors"
@@ -31,7 +13,7 @@ end
 
 support.on_each_device("the digit examples", function(device)
     it("train a model that recognize.lua and embed.c then use", function()
-        local folder = tone_corpus()
+        local folder = tones()
         local model, correct, total = train(folder, device)
         assert.same({ 10, 10 }, { correct, total })
 
