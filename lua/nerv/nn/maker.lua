@@ -1,0 +1,28 @@
+-- A maker stands for a layer whose input width and device are not known yet.
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+
+---@class nerv.LayerMaker
+---@field kind string what the layer's id starts with, unless one is given
+---@field id string?
+---@field build fun(id: string, gconf: table, dim_in: integer[]): nerv.Layer
+local LayerMaker = class.internal("nerv.LayerMaker")
+
+---@class nerv.MakerOptions
+---@field id string? names the layer, and so its parameters
+
+---@param kind string
+---@param options table? the user's
+---@param build fun(id: string, gconf: table, dim_in: integer[], settings: table): nerv.Layer
+---@param rules table<string, nerv.Rule>? for the options other than `id`
+---@param defaults table?
+---@return nerv.LayerMaker
+return function(kind, options, build, rules, defaults)
+    local all_rules = { id = checks.string }
+    for name, rule in pairs(rules or {}) do
+        all_rules[name] = rule
+    end
+    local settings = checks.options("nn." .. kind, options, all_rules, defaults)
+    local function build_with_settings(id, gconf, dim_in) return build(id, gconf, dim_in, settings) end
+    return setmetatable({ kind = kind, id = settings.id, build = build_with_settings }, LayerMaker)
+end
