@@ -1,11 +1,11 @@
 // Each function takes a list of utterances and returns a list. lua/nerv/speech adds paths and single utterances.
+#include "bind/speech.h"
+
 #include <cmath>
 #include <limits>
 
 #include "bind/options.h"
 #include "bind/registry.h"
-#include "speech/cmvn.h"
-#include "speech/deltas.h"
 #include "speech/features.h"
 #include "speech/resample.h"
 
@@ -33,20 +33,6 @@ void read(const Options& given, const char* key, float& value) {
     const double number = given.number(key).value_or(value);
     if (!(std::abs(number) <= std::numeric_limits<float>::max())) fail(key, " must be a finite float, not ", number);
     value = static_cast<float>(number);
-}
-
-FeatureOptions feature_options(const Call& call, int at, FeatureKind kind) {
-    std::vector<std::string_view> keys;
-    for (const speech::FeatureOption& option : options_of(kind)) keys.emplace_back(option.name);
-    const Options given(call, at, keys);
-    FeatureOptions options(kind);
-    for (const speech::FeatureOption& option : options_of(kind)) {
-        std::visit([&](auto member) { read(given, option.name, options.*member); }, option.member);
-    }
-    if (given.number("sample_frequency") && options.sample_frequency <= 0) {
-        fail("sample_frequency must be positive, not ", options.sample_frequency);
-    }
-    return options;
 }
 
 // (samples, options, rates, names). The last two have entries for the samples that came from files.
@@ -97,24 +83,12 @@ std::vector<Index> integers(const Call& call, const Options& given, const char* 
     return list;
 }
 
-int cmvn(Call& call) {
-    const Options given(call, 2, {"norm_means", "norm_vars", "reverse", "skip_dims", "stats"});
-    speech::CmvnOptions options{.skip_dims = integers(call, given, "skip_dims"), .stats = given.matrix("stats")};
-    read(given, "norm_means", options.norm_means);
-    read(given, "norm_vars", options.norm_vars);
-    read(given, "reverse", options.reverse);
-    return push_list(call, speech::cmvn(call.matrices(1, "the features"), options));
-}
+int cmvn(Call& call) { return push_list(call, speech::cmvn(call.matrices(1, "the features"), cmvn_options(call, 2))); }
 
 int cmvn_stats(Call& call) { return call.push(speech::cmvn_stats(call.matrices(1, "the features"))); }
 
 int deltas(Call& call) {
-    const Options given(call, 2, {"delta_order", "delta_window", "truncate"});
-    speech::DeltaOptions options;
-    read(given, "delta_order", options.order);
-    read(given, "delta_window", options.window);
-    read(given, "truncate", options.truncate);
-    return push_list(call, speech::deltas(call.matrices(1, "the features"), options));
+    return push_list(call, speech::deltas(call.matrices(1, "the features"), delta_options(call, 2)));
 }
 
 int resample(Call& call) {
@@ -137,4 +111,37 @@ const Bindings kRegistered([] {
 });
 
 }  // namespace
+
+FeatureOptions feature_options(const Call& call, int at, FeatureKind kind) {
+    std::vector<std::string_view> keys;
+    for (const speech::FeatureOption& option : options_of(kind)) keys.emplace_back(option.name);
+    const Options given(call, at, keys);
+    FeatureOptions options(kind);
+    for (const speech::FeatureOption& option : options_of(kind)) {
+        std::visit([&](auto member) { read(given, option.name, options.*member); }, option.member);
+    }
+    if (given.number("sample_frequency") && options.sample_frequency <= 0) {
+        fail("sample_frequency must be positive, not ", options.sample_frequency);
+    }
+    return options;
+}
+
+speech::CmvnOptions cmvn_options(const Call& call, int at) {
+    const Options given(call, at, {"norm_means", "norm_vars", "reverse", "skip_dims", "stats"});
+    speech::CmvnOptions options{.skip_dims = integers(call, given, "skip_dims"), .stats = given.matrix("stats")};
+    read(given, "norm_means", options.norm_means);
+    read(given, "norm_vars", options.norm_vars);
+    read(given, "reverse", options.reverse);
+    return options;
+}
+
+speech::DeltaOptions delta_options(const Call& call, int at) {
+    const Options given(call, at, {"delta_order", "delta_window", "truncate"});
+    speech::DeltaOptions options;
+    read(given, "delta_order", options.order);
+    read(given, "delta_window", options.window);
+    read(given, "truncate", options.truncate);
+    return options;
+}
+
 }  // namespace nerv::bind

@@ -46,7 +46,17 @@ public:
         keys_ = keys_of_htk_names(names_);
     }
 
+    std::unique_ptr<Reader> reader() override { return std::make_unique<ListReader>(*this); }
+
 private:
+    // The list keeps no state as it reads, so its readers need none.
+    struct ListReader final : Reader {
+        explicit ListReader(HtkList& whole) : list(whole) {}
+        Entry read(Index position) override { return list.read_at(position); }
+
+        HtkList& list;
+    };
+
     void add(std::string_view line) {
         const std::optional<FrameRange> range = take_range(line);
         const std::size_t equals = line.find('=');

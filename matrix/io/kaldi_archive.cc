@@ -17,8 +17,7 @@ Cursor cursor_of(std::shared_ptr<KaldiPass> pass) {
 class Archive : public Table {
 public:
     std::vector<std::string> keys() final {
-        while (discover()) {
-        }
+        discover_all();
         return {keys_.begin(), keys_.end()};
     }
 
@@ -34,6 +33,11 @@ public:
     }
 
 protected:
+    void discover_all() {
+        while (discover()) {
+        }
+    }
+
     /// Goes through the discovered keys, and on from there.
     Cursor each_by_look_up() {
         return [this, next = Index{0}]() mutable -> std::optional<Item> {
@@ -58,11 +62,33 @@ private:
     KeyIndex index_;
 };
 
+class ArchiveReader final : public Reader {
+public:
+    ArchiveReader(Source source, const std::vector<Index>& offsets) : source_(std::move(source)), offsets_(offsets) {}
+
+    Entry read(Index position) override { return read_kaldi_object(source_at(position)); }
+    Outline outline(Index position) override { return outline_kaldi_object(source_at(position)); }
+
+private:
+    Source& source_at(Index position) {
+        source_.seek(offsets_[position]);
+        return source_;
+    }
+
+    Source source_;
+    const std::vector<Index>& offsets_;
+};
+
 class ArchiveFile final : public Archive {
 public:
     explicit ArchiveFile(Source source) : source_(std::move(source)) {}
 
     Cursor each() override { return cursor_of(std::make_shared<KaldiPass>(source_.twin())); }
+
+    std::unique_ptr<Reader> reader() override {
+        discover_all();
+        return std::make_unique<ArchiveReader>(source_.twin(), offsets_);
+    }
 
 private:
     std::optional<std::string> next_key() override {

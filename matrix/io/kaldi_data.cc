@@ -40,30 +40,59 @@ private:
     std::unique_ptr<KaldiList> list_;
 };
 
-class DataFolder final : public ListedTable {
+struct Lists {
+    explicit Lists(const std::string& folder)
+        : recordings(folder, "wav.scp"),
+          utterances(folder, recordings ? "segments" : "feats.scp"),
+          speakers(folder, "utt2spk"),
+          texts(folder, "text", KaldiList::Values::optional) {
+        if (!recordings && !utterances) fail("not a Kaldi data folder: it has neither wav.scp nor feats.scp");
+    }
+
+    bool has_segments() const { return recordings && utterances; }
+    const NamedList& listing() const { return utterances ? utterances : recordings; }
+    const KaldiList::Line& line(Index position) const { return listing().lines()[position]; }
+
+    NamedList recordings;
+    NamedList utterances;
+    NamedList speakers;
+    NamedList texts;
+};
+
+class FolderReader final : public Reader {
 public:
-    DataFolder(const std::string& folder, bool allow_commands)
-        : recordings_(folder, "wav.scp"),
-          utterances_(folder, recordings_ ? "segments" : "feats.scp"),
-          speakers_(folder, "utt2spk"),
-          texts_(folder, "text", KaldiList::Values::optional),
-          reader_(allow_commands) {
-        if (!recordings_ && !utterances_) fail("not a Kaldi data folder: it has neither wav.scp nor feats.scp");
+    FolderReader(const Lists& lists, bool allow_commands) : lists_(lists), locations_(allow_commands) {}
+
+    Entry read(Index position) override {
+        const KaldiList::Line& line = lists_.line(position);
+        Entry entry = lists_.has_segments()
+                          ? read_segment(line.value)
+                          : within(lists_.listing().name(), [&] { return locations_.read(line.value); });
+        describe(entry.info, line.key);
+        return entry;
+    }
+
+    Outline outline(Index position) override {
+        if (lists_.has_segments()) return Reader::outline(position);
+        const KaldiList::Line& line = lists_.line(position);
+        Outline found = within(lists_.listing().name(), [&] { return locations_.outline(line.value); });
+        describe(found.info, line.key);
+        return found;
+    }
+
+    bool shares_recording(Index position) const override {
+        const auto recording_at = [&](Index at) {
+            std::string_view words = lists_.line(at).value;
+            return take_word(words);
+        };
+        return lists_.has_segments() && position > 0 && recording_at(position) == recording_at(position - 1);
     }
 
 private:
-    const NamedList& listing() const { return utterances_ ? utterances_ : recordings_; }
-    Index size() const override { return std::ssize(listing().lines()); }
-    std::string_view key_at(Index position) const override { return listing().lines()[position].key; }
-
-    Entry read_at(Index position) override {
-        const KaldiList::Line& line = listing().lines()[position];
-        Entry entry = recordings_ && utterances_ ? read_segment(line.value)
-                                                 : within(listing().name(), [&] { return reader_.read(line.value); });
-        entry.info.format = "kaldi-data-dir";
-        entry.info.speaker = speakers_.find(line.key);
-        entry.info.text = texts_.find(line.key);
-        return entry;
+    void describe(Info& info, std::string_view key) const {
+        info.format = "kaldi-data-dir";
+        info.speaker = lists_.speakers.find(key);
+        info.text = lists_.texts.find(key);
     }
 
     Entry read_segment(std::string_view words) {
@@ -75,19 +104,33 @@ private:
     // The segments of one recording follow one another, so the last one is kept.
     const Entry& recording(std::string_view key) {
         if (last_recording_ && last_recording_->key == key) return last_recording_->entry;
-        const std::optional<std::string> location = recordings_.find(key);
+        const std::optional<std::string> location = lists_.recordings.find(key);
         if (!location) fail("wav.scp lacks its recording ", quote(key));
         last_recording_.reset();
-        return last_recording_.emplace(std::string(key), within("wav.scp", [&] { return reader_.read(*location); }))
+        return last_recording_.emplace(std::string(key), within("wav.scp", [&] { return locations_.read(*location); }))
             .entry;
     }
 
-    NamedList recordings_;
-    NamedList utterances_;
-    NamedList speakers_;
-    NamedList texts_;
-    KaldiLocationReader reader_;
+    const Lists& lists_;
+    KaldiLocationReader locations_;
     std::optional<Item> last_recording_;
+};
+
+class DataFolder final : public ListedTable {
+public:
+    DataFolder(const std::string& folder, bool allow_commands)
+        : lists_(folder), allow_commands_(allow_commands), reader_(lists_, allow_commands) {}
+
+    std::unique_ptr<Reader> reader() override { return std::make_unique<FolderReader>(lists_, allow_commands_); }
+
+private:
+    Index size() const override { return std::ssize(lists_.listing().lines()); }
+    std::string_view key_at(Index position) const override { return lists_.line(position).key; }
+    Entry read_at(Index position) override { return reader_.read(position); }
+
+    Lists lists_;
+    bool allow_commands_;
+    FolderReader reader_;
 };
 
 }  // namespace

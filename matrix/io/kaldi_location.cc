@@ -102,8 +102,15 @@ Entry KaldiLocationReader::read(std::string_view words) {
                         });
 }
 
+Outline KaldiLocationReader::outline(std::string_view words) {
+    const auto place = [&] { return quote(words); };
+    const KaldiLocation location = within_place(place, [&] { return parse_kaldi_location(words); });
+    if (!location.offset || location.rows || location.cols) return Outline::of(read(words));
+    return within_place(place, [&] { return outline_kaldi_object(archive_at(location.path, *location.offset)); });
+}
+
 Entry KaldiLocationReader::read_whole(const KaldiLocation& location) {
-    if (location.offset) return read_in_archive(location.path, *location.offset);
+    if (location.offset) return read_kaldi_object(archive_at(location.path, *location.offset));
     if (location.is_command && !allow_commands_) {
         fail("a command in a list runs only with allow_commands = true (--allow-commands)");
     }
@@ -111,13 +118,13 @@ Entry KaldiLocationReader::read_whole(const KaldiLocation& location) {
     return read_matrix_file(source);
 }
 
-Entry KaldiLocationReader::read_in_archive(const std::string& path, Index offset) {
+Source& KaldiLocationReader::archive_at(const std::string& path, Index offset) {
     if (!archive_ || path != archive_path_ || (!archive_->seekable() && offset <= archive_->position())) {
         archive_ = open_unpacked(path);
         archive_path_ = path;
     }
     seek_object(*archive_, offset);
-    return read_kaldi_object(*archive_);
+    return *archive_;
 }
 
 }  // namespace nerv::io

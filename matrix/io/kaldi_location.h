@@ -2,8 +2,8 @@
 // "[0:9]" or "[0:9,3:5]". Ranges include their ends.
 #pragma once
 
-#include "io/entry.h"
 #include "io/source.h"
+#include "io/table.h"
 
 namespace nerv::io {
 
@@ -29,10 +29,11 @@ public:
 
     /// Errors name the location.
     Entry read(std::string_view words);
+    Outline outline(std::string_view words);
 
 private:
     Entry read_whole(const KaldiLocation& location);
-    Entry read_in_archive(const std::string& path, Index offset);
+    Source& archive_at(const std::string& path, Index offset);
 
     bool allow_commands_;
     std::string archive_path_;

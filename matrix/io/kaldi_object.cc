@@ -120,6 +120,14 @@ void skip_kaldi_object(Source& source) {
     read_kaldi_object(source);
 }
 
+Outline outline_kaldi_object(Source& source) {
+    if (!source.accept(kKaldiBinaryMark)) return Outline::of(read_kaldi_object(source));
+    const Header header = read_header(source);
+    source.skip(header.data_bytes());
+    const Extents extents = fold(header.shape);
+    return {extents.nrow, extents.ncol};
+}
+
 void require_kaldi_can_hold(const Entry& entry) {
     constexpr Index kLargestInt = std::numeric_limits<std::int32_t>::max();
     const Matrix& m = entry.matrix;

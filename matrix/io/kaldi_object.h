@@ -5,6 +5,7 @@
 #include "io/entry.h"
 #include "io/sink.h"
 #include "io/source.h"
+#include "io/table.h"
 
 namespace nerv::io {
 
@@ -13,8 +14,9 @@ inline constexpr std::string_view kKaldiBinaryMark{"\0B", 2};
 enum class KaldiMode : std::uint8_t { binary, text };
 
 Entry read_kaldi_object(Source& source);
-/// Where it can, without reading the values.
+/// Where they can, without reading the values.
 void skip_kaldi_object(Source& source);
+Outline outline_kaldi_object(Source& source);
 
 /// A row or a column of integers becomes an alignment, a shape of one dimension a vector, and all else a matrix.
 void write_kaldi_object(Sink& sink, const Entry& entry, KaldiMode mode);

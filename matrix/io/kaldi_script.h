@@ -1,6 +1,8 @@
 // Kaldi's lists: on each line a key, and then a value that may hold spaces. In a script file that is a location.
 #pragma once
 
+#include <mutex>
+
 #include "io/source.h"
 #include "io/table.h"
 
@@ -21,12 +23,13 @@ public:
 
     const std::vector<Line>& lines() const { return lines_; }
 
-    /// Nothing for a key that is missing. One that is there twice is an error.
+    /// Nothing for a key that is missing. One that is there twice is an error. Several threads may call it.
     std::optional<std::string> find(std::string_view key);
 
 private:
     std::string text_;
     std::vector<Line> lines_;
+    std::once_flag indexed_;
     KeyIndex index_;
 };
 

@@ -16,6 +16,31 @@ struct Item {
 /// Gives the next item each time, and then nothing. It must not outlive its table.
 using Cursor = std::function<std::optional<Item>()>;
 
+/// An entry without its values.
+struct Outline {
+    Index nrow = 0;
+    Index ncol = 0;
+    Info info;
+
+    static Outline of(const Entry& entry) { return {entry.matrix.nrow(), entry.matrix.ncol(), entry.info}; }
+};
+
+/// Reads a table's entries in any order, by their positions among its keys. Readers of one table may run on different
+/// threads. They must not outlive it, and their errors do not name the key.
+class Reader {
+public:
+    Reader() = default;
+    Reader(const Reader&) = delete;
+    Reader& operator=(const Reader&) = delete;
+    virtual ~Reader() = default;
+
+    virtual Entry read(Index position) = 0;
+    /// Where it can, without reading the values.
+    virtual Outline outline(Index position) { return Outline::of(read(position)); }
+    /// Whether the entry is cut from the same recording as the one before it, and so is quick to read after that.
+    virtual bool shares_recording(Index /*position*/) const { return false; }
+};
+
 /// A table that is read lazily. Errors name the key, but not the table's file.
 class Table {
 public:
@@ -30,6 +55,8 @@ public:
     virtual Entry get(std::string_view key) = 0;
     virtual Cursor each() = 0;
     virtual Metadata metadata() const { return {}; }
+    /// Null if the table cannot be read that way, as a pipe cannot.
+    virtual std::unique_ptr<Reader> reader() { return nullptr; }
 };
 
 /// Finds the position of a key among those added. The keys' owner keeps them alive.

@@ -55,7 +55,8 @@ kernels::Draw first_of_draws(std::size_t count) {
 
 }  // namespace
 
-Matrices features(const std::vector<Recording>& recordings, FeatureOptions options) {
+Matrices features(const std::vector<Recording>& recordings, FeatureOptions options,
+                  std::optional<kernels::Draw> noise) {
     if (recordings.empty()) return {};
     const Device device = recordings.front().samples.device();
     options.sample_frequency = choose_rate(recordings, options);
@@ -72,7 +73,7 @@ Matrices features(const std::vector<Recording>& recordings, FeatureOptions optio
 
     const Batch batch(results, signals);
     kernels::Features kernel = plan->kernel(batch.get());
-    if (options.dither != 0) kernel.draw = first_of_draws(recordings.size());
+    if (options.dither != 0) kernel.draw = noise ? *noise : first_of_draws(recordings.size());
     if (kernel.batch.rows > 0) launch(device, kernel);
     return options.subtract_mean ? cmvn(results, {}) : results;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/random.h"
 #include "speech/batch.h"
 #include "speech/options.h"
 
@@ -13,7 +14,8 @@ struct Recording {
 };
 
 /// A Float matrix for each recording, on their device, with a row for each frame. As in Kaldi, it is 0x0 if the
-/// recording is too short for a frame.
-Matrices features(const std::vector<Recording>& recordings, FeatureOptions options);
+/// recording is too short for a frame. Dither comes from `noise`, or else from the one random stream.
+Matrices features(const std::vector<Recording>& recordings, FeatureOptions options,
+                  std::optional<kernels::Draw> noise = std::nullopt);
 
 }  // namespace nerv::speech
