@@ -20,6 +20,8 @@ return {
     BiasLayer = "nerv.layers.bias",
     CombinerLayer = "nerv.layers.combiner",
     DAGLayer = "nerv.layers.dag",
+    GRULayer = "nerv.layers.recurrent",
+    LSTMLayer = "nerv.layers.recurrent",
     MSELayer = "nerv.layers.mse",
     ReluLayer = "nerv.layers.activations",
     SigmoidLayer = "nerv.layers.activations",

@@ -35,4 +35,12 @@ end
 
 function AffineLayer:get_params() return ParamRepo({ self.ltp, self.bp }) end
 
+---@return nerv.TorchTensor[]
+function AffineLayer:_torch_tensors()
+    return {
+        { name = "weight", values = self.ltp.trans, shape = { self.dim_out[1], self.dim_in[1] }, axes = { 2, 1 } },
+        { name = "bias", values = self.bp.trans, shape = self.dim_out },
+    }
+end
+
 return AffineLayer

@@ -11,8 +11,10 @@ local placement = require("nerv.nn.placement")
 
 local nn = {}
 
-for name, maker in pairs(makers) do
-    nn[name] = maker
+for _, family in ipairs({ makers, require("nerv.nn.recurrent_makers") }) do
+    for name, maker in pairs(family) do
+        nn[name] = maker
+    end
 end
 
 local function is_layer(value) return class.is_type(value, "nerv.Layer") end

@@ -3,6 +3,7 @@ local ParamRepo = require("nerv.params.repo")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
+local exchange = require("nerv.nn.exchange")
 local matrix = require("nerv.matrix")
 local model_file = require("nerv.nn.model_file")
 local placement = require("nerv.nn.placement")
@@ -109,6 +110,28 @@ end
 function Network:save(path)
     model_file.save(checks.value("save", "the path", path, checks.string), checks.receiver("save", self, NETWORK))
 end
+
+---Takes the weights from a safetensors file, such as a PyTorch `state_dict`. Unless every tensor matches, it raises an
+---error that lists those that do not, and changes nothing.
+---```lua
+---local model = nerv.nn.sequential({ nerv.nn.lstm(8) }, { dim_in = 40 })
+---model:export("rnn.safetensors", { layout = "torch", names = { lstm1 = "encoder" } })
+---print(#model:import("rnn.safetensors", { layout = "torch", strict = false }).missing) --> 4
+---```
+---@param path string
+---@param options nerv.ImportOptions?
+---@return nerv.ImportReport
+function Network:import(path, options) return exchange.import(checks.receiver("import", self, NETWORK), path, options) end
+
+---Writes the weights alone to a safetensors file. With `layout = "torch"` it is a PyTorch `state_dict`.
+---```lua
+---local model = nerv.nn.sequential({ nerv.nn.affine(8) }, { dim_in = 40 })
+---model:export("linear.safetensors", { layout = "torch", names = { affine1 = "head" } })
+---print(nerv.open("linear.safetensors"):get("head.weight"):nrow()) --> 8
+---```
+---@param path string
+---@param options nerv.ExportOptions?
+function Network:export(path, options) exchange.export(checks.receiver("export", self, NETWORK), path, options) end
 
 function Network:__tostring__()
     local lines = {}

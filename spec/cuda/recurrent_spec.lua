@@ -1,0 +1,97 @@
+-- At "tf32" and "bf16", layers of up to 512 units take a kernel of their own.
+local kit = require("spec.layers.recurrent_kit")
+local support = require("spec.support")
+
+local TOLERANCES = { fp32 = 1e-5, tf32 = 3e-3, bf16 = 2e-2 }
+
+local function random_lengths(count, frames)
+    local lengths = {}
+    for b = 1, count do
+        lengths[b] = b == 1 and frames or math.random(0, frames)
+    end
+    return lengths
+end
+
+for _, cell in ipairs({ "lstm", "gru" }) do
+    describe(("nn.%s at each precision, on the #gpu,"):format(cell), function()
+        local function compare(shape, count, frames, adjust)
+            shape.cell, shape.inputs = cell, 9
+            local host, gpu = kit.layer(nerv.MMatrixDouble, shape), kit.layer(nerv.CuMatrixFloat, shape)
+            local lengths = random_lengths(count, frames)
+            local x, dy = kit.batch(frames, lengths, 9), kit.batch(frames, lengths, host.dim_out[1])
+            if adjust then adjust(dy) end
+            local expected = kit.pass(kit.with_lengths(host, lengths), x, dy)
+            kit.with_lengths(gpu, lengths)
+            for precision, tolerance in pairs(TOLERANCES) do
+                local first = nerv.cuda.with_precision(precision, kit.pass, gpu, x, dy)
+                local worst, name = kit.worst_error(expected, first)
+                assert(worst <= tolerance, ("in %s, %s is off by %g"):format(precision, name, worst))
+                assert.equal(0, (kit.worst_error(first, nerv.cuda.with_precision(precision, kit.pass, gpu, x, dy))))
+            end
+        end
+
+        -- Part of a block, part of a team, whole teams, more teams than the GPU holds, and too many units.
+        for _, case in ipairs({
+            { 5, 1, 1 },
+            { 33, 3, 9 },
+            { 200, 11, 30 },
+            { 512, 32, 12 },
+            { 500, 75, 5 },
+            { 520, 2, 4 },
+        }) do
+            local units, count, frames = unpack(case)
+            it(("matches the host, and itself, with %d units and %d utterances"):format(units, count), function()
+                compare({ units = units, bidirectional = true }, count, frames)
+                compare({ units = units, layers = 2 }, count, frames)
+            end)
+        end
+
+        it("keeps gradients that lie outside the range of Half", function()
+            for _, scale in ipairs({ 1e-20, 1e20 }) do
+                compare({ units = 64 }, 4, 20, function(dy) dy:mul_elem(dy, scale) end)
+            end
+        end)
+
+        it("passes NaN on to the later frames of its own utterance only", function()
+            for unit = 0, 1 do
+                local layer = kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 2, units = 40 })
+                local state = nerv.CuMatrixFloat(2, 80):set(0, unit, 0 / 0)
+                layer.gconf.carry = { [layer] = { state } }
+                local x, y = nerv.CuMatrixFloat(6, 2):normal(), nerv.CuMatrixFloat(6, 40)
+                nerv.cuda.with_precision("tf32", layer.propagate, kit.with_lengths(layer, { 3, 3 }), { x }, { y })
+                support.near({ { 0 }, { 40 }, { 0 }, { 40 }, { 0 }, { 40 } }, y:eq(y):rowsum())
+            end
+        end)
+
+        it("gives the same in chunks as whole", function()
+            local layer = kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 8, units = 100 })
+            local x, whole, chunked =
+                nerv.CuMatrixFloat(9, 8):normal(), nerv.CuMatrixFloat(9, 100), nerv.CuMatrixFloat(9, 100)
+            nerv.cuda.with_precision("tf32", function()
+                layer:propagate({ x }, { whole })
+                layer.gconf.carry = {}
+                for _, range in ipairs({ { 0, 1 }, { 1, 5 }, { 5, 9 } }) do
+                    layer:propagate({ x:rows(unpack(range)) }, { chunked:rows(unpack(range)) })
+                end
+            end)
+            support.near(whole, chunked, 2e-3)
+        end)
+
+        it("serves any lengths from one graph", function()
+            for precision in pairs(TOLERANCES) do
+                local layer =
+                    kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 4, units = 70, bidirectional = true })
+                kit.with_lengths(layer, { 6, 6, 6 })
+                local x, dy = nerv.CuMatrixFloat(18, 4):normal(), nerv.CuMatrixFloat(18, 140):normal()
+                local function pass() return nerv.cuda.with_precision(precision, kit.pass, layer, x, dy) end
+                pass()
+                local graph, replayed = nerv.cuda.capture(pass)
+                for _, lengths in ipairs({ { 2, 6, 0 }, { 5, 1, 3 } }) do
+                    layer.gconf.lengths:copy_from(nerv.MMatrixInt({ lengths }):trans())
+                    graph:replay()
+                    assert.equal(0, (kit.worst_error(pass(), replayed)))
+                end
+            end
+        end)
+    end)
+end
