@@ -4,6 +4,7 @@ return {
     nn = "nerv.nn",
     optim = "nerv.optim",
     Trainer = "nerv.train.trainer",
+    corpus = "nerv.corpus",
 
     speech = "nerv.speech",
     CuTexture = "nerv.texture",

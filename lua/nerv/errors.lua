@@ -13,6 +13,18 @@ function errors.raise(format, ...) error(native.core.callers_line() .. format:fo
 ---@return string
 function errors.without_place(message) return (tostring(message):gsub("^[^\n]-:%d+: ", "", 1)) end
 
+local function results_or_raise(where, succeeded, ...)
+    if succeeded then return ... end
+    errors.raise("%s: %s", where, (errors.without_place(...):gsub("^[%a_]+: ", "", 1)))
+end
+
+---Calls a native function whose name the user would not know, and starts its errors with `where` instead.
+---@param where string
+---@param native_function function
+---@param ... any
+---@return any ...
+function errors.as(where, native_function, ...) return results_or_raise(where, pcall(native_function, ...)) end
+
 ---A short description of a value, for a message.
 ---@param value any
 ---@return string

@@ -2,45 +2,44 @@
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
+local native = require("nerv.native")
 local nerv = require("nerv.namespace")
-local speech = require("nerv.speech")
 
+---The steps that turn an utterance into a network's input. Call it on a path or a matrix; a `speaker_cmvn` step also
+---needs the option `speaker_stats`.
+---```lua
+---local transform = nerv.nn.transform({ { "cmvn" }, { "splice", 1, 1 } })
+---print(transform(nerv.MMatrixFloat(7, 40)):ncol()) --> 120
+---```
 ---@class nerv.Transform
 ---@field steps table[]
----@overload fun(input: any): any
+---@overload fun(input: string|nerv.Matrix, options: { speaker_stats: nerv.Matrix? }?): nerv.Matrix
 local Transform = class.internal("nerv.Transform")
-
----One channel at this rate, from a file of any rate and number of channels. Samples pass unchanged.
-local function audio(input, rate)
-    if type(input) ~= "string" then return input end
-    local samples, info = nerv.load(input, { format = "audio" })
-    if samples:ncol() > 1 then samples = samples:rowmean() end
-    return info.rate == rate and samples or speech.resample(samples, info.rate, rate)
-end
-
-local function scale(features, factor) return checks.value("scale", "the input", features, checks.matrix) * factor end
 
 local OPTIONS = checks.rule("a table of options", function(value) return value == nil or type(value) == "table" end)
 
--- Each step's function, and the rules for the arguments that follow its name.
+-- The rules for the arguments that follow each step's name. matrix/speech/transform.cc does the work.
 local STEPS = {
-    audio = { audio, checks.count },
-    fbank = { speech.fbank, OPTIONS },
-    mfcc = { speech.mfcc, OPTIONS },
-    deltas = { speech.deltas, OPTIONS },
-    cmvn = { speech.cmvn, OPTIONS },
-    scale = { scale, checks.finite },
-    splice = { speech.splice, checks.whole, checks.whole },
+    audio = { checks.count },
+    fbank = { OPTIONS },
+    mfcc = { OPTIONS },
+    deltas = { OPTIONS },
+    cmvn = { OPTIONS },
+    speaker_cmvn = { OPTIONS },
+    global_cmvn = { OPTIONS },
+    scale = { checks.finite },
+    splice = { checks.whole, checks.whole },
 }
 local STEP_NAME = checks.one_of(unpack(checks.sorted_keys(STEPS)))
 local STEP = checks.rule('a list such as {"splice", 5, 5}', checks.table.accepts)
 
 -- A copy, so that a table which the script reuses cannot make the saved transform differ from the one it trained with.
 local function copy(value)
-    if type(value) ~= "table" then return checks.matrix.accepts(value) and value:clone() or value end
+    if checks.matrix.accepts(value) then return value:to(nerv.MMatrixDouble) end
+    if type(value) ~= "table" then return value end
     local result = {}
     for key, entry in pairs(value) do
-        result[key] = type(entry) == "table" and entry or copy(entry)
+        result[key] = type(entry) == "table" and { unpack(entry) } or copy(entry)
     end
     return result
 end
@@ -50,14 +49,31 @@ local function checked_step(step)
         checks.value("nn.transform", "a step's name", checks.value("nn.transform", "a step", step, STEP)[1], STEP_NAME)
     local rules, kept = STEPS[name], { name }
     for _, key in ipairs(checks.sorted_keys(step)) do
-        if not rules[key] then
+        if key ~= 1 and not (type(key) == "number" and rules[key - 1]) then
             errors.raise("nn.transform: %s does not take an argument at %s", name, errors.describe(key))
         end
     end
-    for k = 2, #rules do
-        kept[k] = copy(checks.value("nn.transform", ("argument %d of %s"):format(k - 1, name), step[k], rules[k]))
+    for k, rule in ipairs(rules) do
+        kept[k + 1] = copy(checks.value("nn.transform", ("argument %d of %s"):format(k, name), step[k + 1], rule))
     end
     return kept
+end
+
+-- Statistics are gathered from frames, and a speaker's before any that are global.
+local STAGE = { audio = 1, fbank = 1, mfcc = 1, speaker_cmvn = 2, global_cmvn = 3 }
+
+local function require_gatherable(steps)
+    local last
+    for _, step in ipairs(steps) do
+        local name = step[1]
+        if last and STAGE[name] and (STAGE[name] < STAGE[last] or name == "speaker_cmvn" and last == name) then
+            errors.raise("nn.transform: %s cannot come after %s", name, last)
+        end
+        if name == "speaker_cmvn" and step[2] and step[2].stats then
+            errors.raise("nn.transform: speaker_cmvn takes no stats, since each speaker has their own")
+        end
+        last = STAGE[name] and name or last
+    end
 end
 
 ---@param steps table[] each a name and its arguments, as in `{"splice", 5, 5}`
@@ -67,15 +83,67 @@ function Transform:__init(steps)
         if steps[k] == nil then errors.raise('nn.transform: the steps must be a list, as in {{"fbank"}, {"cmvn"}}') end
         self.steps[k] = checked_step(steps[k])
     end
+    require_gatherable(self.steps)
+    -- Refuses unknown options now.
+    self:_native()
 end
 
----@param input string|nerv.Matrix a path, or whatever the first step takes
----@return nerv.Matrix
-function Transform:__call__(input)
+---@return userdata
+function Transform:_native()
+    local steps = native.transform.new()
     for _, step in ipairs(self.steps) do
-        input = STEPS[step[1]][1](input, unpack(step, 2))
+        errors.as("nn.transform", native.transform.add_step, steps, unpack(step, 1, 3))
     end
-    return input --[[@as nerv.Matrix]]
+    return steps
+end
+
+---@param name string
+---@return integer? number of the first step of that name
+function Transform:_find(name)
+    for k, step in ipairs(self.steps) do
+        if step[1] == name then return k end
+    end
+    return nil
+end
+
+---@return boolean
+function Transform:_takes_audio() return (self:_find("audio") or self:_find("fbank") or self:_find("mfcc")) ~= nil end
+
+local INPUT = checks.rule("a path or a matrix", function(x) return type(x) == "string" or checks.matrix.accepts(x) end)
+
+function Transform:__call__(input, options)
+    local stats = checks.options("transform", options, { speaker_stats = checks.matrix }).speaker_stats
+    local values, info = checks.value("transform", "the input", input, INPUT), {}
+    if type(input) == "string" then
+        values, info = nerv.load(input, { format = self:_takes_audio() and "audio" or nil })
+    end
+    return errors.as("transform", native.transform.apply, self:_native(), #self.steps, values, stats, info.rate, input)
+end
+
+local function spelled(value)
+    if type(value) ~= "table" then return errors.describe(value) end
+    local parts = {}
+    for k, entry in ipairs(value) do
+        parts[k] = spelled(entry)
+    end
+    for _, key in ipairs(checks.sorted_keys(value)) do
+        if type(key) == "string" then table.insert(parts, key .. " = " .. spelled(value[key])) end
+    end
+    return "{" .. table.concat(parts, ", ") .. "}"
+end
+
+function Transform:__tostring__() return spelled(self.steps) end
+
+---Whether it has the same steps, and the same statistics in them.
+---@param other nerv.Transform
+---@return boolean
+function Transform:_equals(other)
+    if tostring(self) ~= tostring(other) then return false end
+    for k, step in ipairs(self.steps) do
+        local stats = type(step[2]) == "table" and step[2].stats
+        if stats and stats:eq(other.steps[k][2].stats):min() == 0 then return false end
+    end
+    return true
 end
 
 return Transform

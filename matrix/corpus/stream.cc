@@ -1,0 +1,214 @@
+#include "corpus/stream.h"
+
+#include <numeric>
+
+#include "core/kernel.h"
+#include "kernels/layout.h"
+#include "ops/copy.h"
+#include "ops/layout.h"
+
+namespace nerv::corpus {
+namespace {
+
+Index rows_for(const Utterance& utterance, const Corpus& corpus) {
+    return corpus.context().left + utterance.frames + corpus.context().right;
+}
+
+Index rows_for_all(const Corpus& corpus) {
+    Index rows = 0;
+    for (const Utterance& utterance : corpus.utterances()) rows += rows_for(utterance, corpus);
+    return rows;
+}
+
+// In each of two halves a row has its features, a label and a place in the order.
+Index bytes_per_row(const Corpus& corpus) { return 2 * size_of(Type::Float) * (corpus.width() + 2); }
+
+Index capacity_of(const Corpus& corpus, Index buffer_bytes) {
+    if (buffer_bytes < Stream::least_bytes(corpus)) fail("the buffer cannot hold the longest utterance");
+    constexpr Index kLargestInt = std::numeric_limits<std::int32_t>::max();
+    return std::min({buffer_bytes / bytes_per_row(corpus), rows_for_all(corpus), kLargestInt});
+}
+
+template <class T>
+void shuffle(std::span<T> items, const kernels::Draw& draw) {
+    for (Index i = std::ssize(items) - 1; i > 0; --i) std::swap(items[i], items[draw.words(i).low % (i + 1)]);
+}
+
+/// What the threads share as they read a chunk. They write through views, each to its own rows.
+struct Filling {
+    /// Task 0 makes the order, and each later task reads one run of utterances.
+    Index tasks() const { return std::ssize(run_starts); }
+
+    void operator()(Index task, io::Reader& reader) const {
+        if (task == 0) return make_order();
+        for (Index k = run_starts[task - 1]; k < run_starts[task]; ++k) read(*utterances[k], first_rows[k], reader);
+    }
+
+    void make_order() const {
+        auto* const first = order.row<std::int32_t>(0);
+        std::int32_t* next = first;
+        for (std::size_t k = 0; k < utterances.size(); next += utterances[k++]->frames) {
+            std::iota(next, next + utterances[k]->frames, static_cast<std::int32_t>(first_rows[k]));
+        }
+        if (draw) shuffle(std::span(first, next), *draw);
+    }
+
+    void read(const Utterance& utterance, Index first_row, io::Reader& reader) const {
+        const kernels::Draw noise = draw ? noise_for(utterance, draw->seed, epoch) : noise_for(utterance);
+        const Matrix features = corpus.features(utterance, reader, noise);
+        const View from = features.view();
+        for (Index i = 0, count = rows_for(utterance, corpus); i < count; ++i) {
+            const Index source = std::clamp<Index>(i - corpus.context().left, 0, from.nrow - 1);
+            std::copy_n(from.row<float>(source), from.ncol, rows.row<float>(first_row + i));
+        }
+        const Matrix classes = corpus.labels(utterance);
+        std::copy_n(classes.view().row<std::int32_t>(0), utterance.frames, labels.row<std::int32_t>(first_row));
+    }
+
+    const Corpus& corpus;
+    std::span<const Utterance* const> utterances;
+    View rows, labels, order;
+    std::optional<kernels::Draw> draw;
+    Index epoch;
+    std::vector<Index> first_rows;
+    std::vector<Index> run_starts;  ///< and then where the last run stops
+};
+
+}  // namespace
+
+Stream::Stream(std::shared_ptr<const Corpus> corpus, Device device, Index buffer_bytes,
+               std::optional<std::uint64_t> seed)
+    : corpus_(std::move(corpus)),
+      device_(device),
+      seed_(seed),
+      capacity_(capacity_of(*corpus_, buffer_bytes)),
+      filling_(make_half(false)),
+      dealing_(make_half(true)),
+      crew_(corpus_->inputs(), corpus_->threads()) {}
+
+Index Stream::least_bytes(const Corpus& corpus) {
+    const Utterance& longest = *std::ranges::max_element(corpus.utterances(), {}, &Utterance::frames);
+    return rows_for(longest, corpus) * bytes_per_row(corpus);
+}
+
+Stream::Half Stream::make_half(bool is_dealt_from) const {
+    const auto make = [&](Type type, Index ncol) {
+        const bool is_sent = !is_dealt_from && !device_.is_host();
+        return is_sent ? Matrix::pinned(type, capacity_, ncol, Fill::none)
+                       : Matrix::packed(device_, type, capacity_, ncol);
+    };
+    return {make(Type::Float, corpus_->width()), make(Type::Int, 1), make(Type::Int, 1)};
+}
+
+kernels::Draw Stream::draw(Index part) const {
+    return {seed_.value_or(0), (static_cast<std::uint64_t>(epoch_) << 32) + part};
+}
+
+void Stream::start(Index epoch, Index frame) {
+    crew_.cancel();
+    chunk_filling_ = chunk_dealing_ = kNone;
+    epoch_ = epoch;
+    order_.clear();
+    for (const Utterance& utterance : corpus_->utterances()) order_.push_back(&utterance);
+    if (seed_) shuffle_utterances();
+    cut_into_chunks();
+    if (frame < chunks_.back().first_frame + chunks_.back().frames) begin_reading(chunk_of(frame));
+}
+
+void Stream::shuffle_utterances() {
+    std::vector<Index> place_of_run(order_.back()->run + 1);
+    std::iota(place_of_run.begin(), place_of_run.end(), 0);
+    shuffle(std::span(place_of_run), draw(0));
+    std::ranges::stable_sort(order_, {}, [&](const Utterance* utterance) { return place_of_run[utterance->run]; });
+}
+
+// The chunks are of nearly one size: a small last one would end each epoch on the frames of a few speakers.
+void Stream::cut_into_chunks() {
+    chunks_.clear();
+    Index rows_left = rows_for_all(*corpus_);
+    for (Index next = 0, frame = 0; next < std::ssize(order_);) {
+        const Index fair_share = ceil_div(rows_left, ceil_div(rows_left, capacity_));
+        Chunk chunk{.first = next, .first_frame = frame};
+        while (chunk.rows < fair_share && chunk.rows + rows_for(*order_[next], *corpus_) <= capacity_) {
+            chunk.rows += rows_for(*order_[next], *corpus_);
+            chunk.frames += order_[next++]->frames;
+        }
+        chunk.stop = next;
+        frame += chunk.frames;
+        rows_left -= chunk.rows;
+        chunks_.push_back(chunk);
+    }
+}
+
+Index Stream::chunk_of(Index frame) const {
+    const auto after = std::ranges::upper_bound(chunks_, frame, {}, &Chunk::first_frame);
+    if (after == chunks_.begin() || frame >= after[-1].first_frame + after[-1].frames) {
+        fail("the epoch has no frame ", frame);
+    }
+    return after - chunks_.begin() - 1;
+}
+
+void Stream::begin_reading(Index chunk) {
+    crew_.cancel();
+    chunk_filling_ = kNone;
+    const auto utterances = std::span(order_).subspan(chunks_[chunk].first, chunks_[chunk].stop - chunks_[chunk].first);
+    // Taking the views waits until the last chunk has left pinned memory.
+    Filling job{*corpus_,
+                utterances,
+                filling_.rows.view(),
+                filling_.labels.view(),
+                filling_.order.view(),
+                seed_ ? std::optional(draw(1 + chunk)) : std::nullopt,
+                epoch_};
+    for (Index k = 0, row = 0; k < std::ssize(utterances); row += rows_for(*utterances[k++], *corpus_)) {
+        job.first_rows.push_back(row);
+        if (k == 0 || utterances[k]->run != utterances[k - 1]->run) job.run_starts.push_back(k);
+    }
+    job.run_starts.push_back(std::ssize(utterances));
+    const Index tasks = job.tasks();
+    crew_.start(tasks, std::move(job));
+    chunk_filling_ = chunk;
+}
+
+void Stream::bring_in(Index chunk) {
+    if (chunk_filling_ != chunk) begin_reading(chunk);
+    chunk_filling_ = chunk_dealing_ = kNone;
+    crew_.finish();
+    if (device_.is_host()) {
+        std::swap(filling_, dealing_);
+    } else {
+        // The stream puts these copies after the last batch of the old chunk, so the GPU needs only one half.
+        for (const auto part : {&Half::rows, &Half::labels, &Half::order}) {
+            ops::copy((dealing_.*part).rows(0, chunks_[chunk].rows), (filling_.*part).rows(0, chunks_[chunk].rows));
+        }
+    }
+    chunk_dealing_ = chunk;
+    if (chunk + 1 < std::ssize(chunks_)) begin_reading(chunk + 1);
+}
+
+void Stream::deal(const Matrix& input, const Matrix& target, Index first) {
+    const auto [left, right] = corpus_->context();
+    if (input.device() != device_ || input.type() != Type::Float ||
+        input.ncol() != ops::spliced_width(dealing_.rows, left, right) || target.nrow() != input.nrow()) {
+        fail("this corpus cannot fill ", input, " and ", target);
+    }
+    for (Index done = 0; done < input.nrow();) {
+        const Index number = chunk_of(first + done);
+        if (number != chunk_dealing_) bring_in(number);
+        const Chunk& chunk = chunks_[number];
+        const Index place = first + done - chunk.first_frame;
+        const Index count = std::min(input.nrow() - done, chunk.frames - place);
+        const Matrix picks = dealing_.order.rows(place, place + count);
+        ops::gather_rows(target.rows(done, done + count), dealing_.labels, picks);
+
+        // Rows that overlap, which only a kernel's view can have.
+        View spliced = dealing_.rows.view();
+        spliced.nrow = chunk.rows - left - right;
+        spliced.ncol = input.ncol();
+        const kernels::Indices indices{picks.view().data, count, 1, Type::Int, spliced.nrow, "corpus"};
+        launch(device_, kernels::GatherRows{input.rows(done, done + count).view(), spliced, indices});
+        done += count;
+    }
+}
+
+}  // namespace nerv::corpus

@@ -1,0 +1,66 @@
+// An epoch's frames, shuffled within a bounded buffer.
+//
+// The utterances are put in a random order and cut into chunks, each of which fits half of the buffer. The frames of a
+// chunk are dealt in a random order while threads read the next. Both orders depend only on the seed and the epoch, so
+// a frame's number in the epoch is all that it takes to find it again.
+#pragma once
+
+#include "corpus/corpus.h"
+
+namespace nerv::corpus {
+
+class Stream {
+public:
+    /// Without a seed, frames come in the corpus's order.
+    Stream(std::shared_ptr<const Corpus> corpus, Device device, Index buffer_bytes, std::optional<std::uint64_t> seed);
+
+    /// The least `buffer_bytes` that hold the longest utterance.
+    static Index least_bytes(const Corpus& corpus);
+
+    /// Begins to read at this frame of an epoch.
+    void start(Index epoch, Index frame);
+
+    /// Fills Float rows and a column of Int with the frames from `first` on. It waits for no GPU, except once a chunk.
+    void deal(const Matrix& input, const Matrix& target, Index first);
+
+private:
+    /// Frames are kept unspliced, with each utterance's end rows repeated as its context needs. A spliced frame is then
+    /// a run of whole rows, and is known by the first of them.
+    struct Half {
+        Matrix rows;
+        Matrix labels;
+        Matrix order;
+    };
+
+    struct Chunk {
+        Index first, stop;  ///< in `order_`
+        Index first_frame, frames;
+        Index rows;
+    };
+
+    static constexpr Index kNone = -1;
+
+    Half make_half(bool is_dealt_from) const;
+    void shuffle_utterances();
+    void cut_into_chunks();
+    Index chunk_of(Index frame) const;
+    void begin_reading(Index chunk);
+    void bring_in(Index chunk);
+    kernels::Draw draw(Index part) const;
+
+    std::shared_ptr<const Corpus> corpus_;
+    Device device_;
+    std::optional<std::uint64_t> seed_;
+    Index capacity_;
+
+    Index epoch_ = 0;
+    std::vector<const Utterance*> order_;
+    std::vector<Chunk> chunks_;
+
+    Half filling_, dealing_;
+    Index chunk_filling_ = kNone;
+    Index chunk_dealing_ = kNone;
+    Crew crew_;  ///< last, so that its threads end before anything that they use
+};
+
+}  // namespace nerv::corpus
