@@ -6,6 +6,7 @@ return {
     Trainer = "nerv.train.trainer",
     corpus = "nerv.corpus",
 
+    plot = "nerv.plot",
     speech = "nerv.speech",
     CuTexture = "nerv.texture",
 
