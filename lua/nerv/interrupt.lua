@@ -1,16 +1,18 @@
 -- Ctrl-C at the prompt. It stops the user's code anywhere, but the library's only where that calls `check`, so that
--- no step of training is left half done.
+-- no step of training is left half done. A second press stops the library too, or exits if Lua has not run since the
+-- first, as in a compiled loop.
 local errors = require("nerv.errors")
+local native = require("nerv.native")
 
 local interrupt = {}
 
 ---Whether the prompt is handling SIGINT.
----@return boolean
-function interrupt.is_watched() return false end
+---@type fun(): boolean
+interrupt.is_watched = native.interrupt.is_watched
 
 ---Whether Ctrl-C has been pressed since the prompt began to run the current line.
----@return boolean
-function interrupt.pending() return false end
+---@type fun(): boolean
+interrupt.pending = native.interrupt.pending
 
 ---Raises "interrupted" if Ctrl-C is pending.
 function interrupt.check()

@@ -46,6 +46,7 @@ const Bindings kRegistered([] {
     define("cuda", {{"available", available},
                     {"device_count",
                      [](Call& call) { return call.push(Index{why_no_gpu().empty() ? gpu().device_count() : 0}); }},
+                    {"in_use", [](Call& call) { return call.push(gpu_in_use()); }},
                     {"set_device", set_device},
                     {"synchronize", act<&Gpu::synchronize>},
                     {"memory", memory},

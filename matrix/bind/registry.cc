@@ -5,6 +5,7 @@
 #include <new>
 
 #include "bind/collector.h"
+#include "bind/interrupt.h"
 #include "bind/profile.h"
 #include "bind/userdata.h"
 
@@ -45,6 +46,7 @@ int dispatch(lua_State* L) {
     const auto& binding = *static_cast<const Binding*>(lua_touserdata(L, lua_upvalueindex(1)));
     try {
         const CollectorScope scope(L);
+        const InterruptScope interruptible(L);
         Call call(L);
         return profiling_threads == 0 ? binding.function(call) : run_profiled(binding, call);
     } catch (const std::exception& error) {

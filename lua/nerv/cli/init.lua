@@ -9,6 +9,7 @@ local USAGE = [[
 usage: nerv SCRIPT [ARGS]    run a Lua script (- reads it from standard input)
        nerv -e CODE          run a line of Lua
        nerv                  start the prompt
+       nerv -i SCRIPT        run a script, and then start the prompt with its variables
        nerv info FILE...     say what a file holds
        nerv convert IN OUT   write a file's matrices in another format
        nerv features ...     compute filter banks or MFCCs as Kaldi does
@@ -74,11 +75,15 @@ function cli.main(words)
         if not loaded then return fail(tostring(problem), 1) end
     end
     if COMMANDS[words[1]] then return run_command(words[1], { unpack(words, 2) }) end
-    local script_at, snippets = 1, {}
-    while words[script_at] == "-e" do
-        snippets[#snippets + 1] = words[script_at + 1]
-        if not words[script_at + 1] then return fail("nerv: -e needs a line of Lua", 2) end
-        script_at = script_at + 2
+    local script_at, snippets, stays = 1, {}, false
+    while words[script_at] == "-e" or words[script_at] == "-i" do
+        if words[script_at] == "-i" then
+            stays, script_at = true, script_at + 1
+        elseif words[script_at + 1] then
+            snippets[#snippets + 1], script_at = words[script_at + 1], script_at + 2
+        else
+            return fail("nerv: -e needs a line of Lua", 2)
+        end
     end
     local script = words[script_at]
     if script and script:match("^%-.") then
@@ -89,9 +94,12 @@ function cli.main(words)
     for _, code in ipairs(snippets) do
         if run({}, loadstring(code, "=(command line)")) ~= 0 then return 1 end
     end
-    if script then return run(_G.arg, loadfile(script ~= "-" and script or nil)) end
-    if #snippets == 0 then require("nerv.cli.prompt").run() end
-    return 0
+    if stays or not script and #snippets == 0 then
+        local prompt = require("nerv.prompt")()
+        if script and script ~= "-" then prompt:run_script(script, unpack(_G.arg)) end
+        return prompt:run()
+    end
+    return script and run(_G.arg, loadfile(script ~= "-" and script or nil)) or 0
 end
 
 return cli
