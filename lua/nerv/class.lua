@@ -122,7 +122,13 @@ function class.adopt(new, name, parent, constructor)
     return new
 end
 
----Makes a class and puts it under its name, as in `nerv.class("nerv.MyLayer", "nerv.Layer")`.
+---Makes a class, puts it under its dotted name, and returns it and its parent. Calling the class makes an object and
+---runs `__init`. Metamethods are inherited, and may be spelled `__add__`, `__tostring__` and so on.
+---```lua
+---local Counter = nerv.class("my.Counter")
+---function Counter:__init(start) self.count = start end
+---print(my.Counter(3).count) --> 3
+---```
 ---@param name string
 ---@param parent_name string?
 ---@return any class
@@ -147,6 +153,10 @@ end
 ---@return any class
 function class.internal(name, parent) return class.adopt({}, name, parent) end
 
+---The class of this name, or nil.
+---```lua
+---print(nerv.get_type("nerv.AffineLayer") == nerv.AffineLayer) --> true
+---```
 ---@param name string
 ---@return any class or nil
 function class.named(name)
@@ -167,6 +177,9 @@ function class.derives(candidate, name)
 end
 
 ---The name of an object's class, or nil for any other value.
+---```lua
+---print(nerv.typename(nerv.MMatrixFloat(1, 1))) --> nerv.MMatrixFloat
+---```
 ---@param value any
 ---@return string?
 function class.typename(value)
@@ -175,6 +188,9 @@ function class.typename(value)
 end
 
 ---Whether `value` is an object of the named class or of a descendant.
+---```lua
+---print(nerv.is_type(nerv.MMatrixFloat(1, 1), "nerv.Matrix")) --> true
+---```
 ---@param value any
 ---@param name string
 ---@return boolean

@@ -9,6 +9,7 @@ return {
     plot = "nerv.plot",
     speech = "nerv.speech",
     CuTexture = "nerv.texture",
+    timeit = "nerv.timeit",
 
     Param = "nerv.params",
     MatrixParam = "nerv.params",

@@ -35,14 +35,26 @@ end
 require("nerv.classic")
 
 ---Joins matrices of one class and width, each below the last.
+---```lua
+---print(nerv.vcat{nerv.MMatrixFloat{{1, 2}}, nerv.MMatrixFloat{{3, 4}}}) --> 2 x 2
+---```
 ---@type fun(parts: nerv.Matrix[]): nerv.Matrix
 nerv.vcat = native.core.vcat
 
 ---Joins matrices of one class and height, side by side.
+---```lua
+---print(nerv.hcat{nerv.MMatrixFloat{{1, 2}}, nerv.MMatrixFloat{{3}}}) --> 1 2 3
+---```
 ---@type fun(parts: nerv.Matrix[]): nerv.Matrix
 nerv.hcat = native.core.hcat
 
 ---Restarts the random numbers of both devices, and Lua's own.
+---```lua
+---nerv.seed(7)
+---local first = nerv.MMatrixFloat(1, 4):uniform()
+---nerv.seed(7)
+---print(first:eq(first:create():uniform())) --> 1 1 1 1
+---```
 ---@param seed integer
 function nerv.seed(seed)
     native.core.seed(seed)
@@ -50,12 +62,27 @@ function nerv.seed(seed)
 end
 
 ---Seconds on a clock that never goes back.
+---```lua
+---local start = nerv.clock()
+---print(nerv.clock() - start >= 0) --> true
+---```
 ---@type fun(): number
 nerv.clock = native.system.clock
 
 ---The names in a folder, sorted.
+---```lua
+---print(table.concat(nerv.list_folder("."), " ")) --> seven.wav
+---```
 ---@type fun(path: string): string[]
 nerv.list_folder = native.system.list_folder
+
+---Prints what a function, a class, a module or an object does. At the prompt it is also `help(x)`, or `?name`.
+---```lua
+---nerv.help(nerv.hcat) --> side by side
+---nerv.help("mel cepstra") --> nerv.speech.mfcc
+---```
+---@param subject any a value, a name, or words to search for; without it, how to use the prompt
+function nerv.help(subject) require("nerv.help").show(subject) end
 
 _G.nerv = nerv
 return nerv

@@ -8,6 +8,12 @@ local nerv = require("nerv.namespace")
 
 local reader, writer = native.chunk_reader, native.chunk_writer
 
+---Classic NERV's parameter file: objects stored by id.
+---```lua
+---local bias = nerv.BiasParam("b", {})
+---bias.trans = nerv.MMatrixFloat{{1, 2}}
+---local file = nerv.ChunkFile("model.nerv", "w")
+---```
 ---@class nerv.ChunkFile
 ---@field metadata table<string, { id: string, type: string, info: any }> by id
 ---@field _path string
@@ -91,6 +97,11 @@ local function open_for(where, file, mode)
 end
 
 ---Makes the object that a chunk stores. Only a class that has `set_info` and `read` is ever called.
+---```lua
+---file:write_chunk(bias)
+---file:close()
+---print(nerv.ChunkFile("model.nerv", "r"):read_chunk("b").trans) --> 1 2
+---```
 ---@param id string
 ---@param gconf table?
 ---@return any object
@@ -114,6 +125,10 @@ function ChunkFile:read_chunk(id, gconf)
 end
 
 ---Adds an object under its `id`. One whose `write` fails adds nothing.
+---```lua
+---file:write_chunk(bias)
+---file:close()
+---```
 ---@param object any
 function ChunkFile:write_chunk(object)
     local file = open_for("write_chunk", self, "w")
@@ -134,6 +149,9 @@ local function finish(file, action)
 end
 
 ---Ends the reading, or puts the written file in its place. A second call does nothing.
+---```lua
+---file:close()
+---```
 function ChunkFile:close()
     finish(checks.receiver("close", self, CHUNK_FILE), self._mode == "r" and reader.close or writer.close)
 end

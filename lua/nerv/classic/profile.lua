@@ -50,6 +50,10 @@ local function show(tally)
 end
 
 ---Runs `fn(...)`, prints what its matrix ops cost, and returns the same figures.
+---```lua
+---local m = nerv.MMatrixFloat(64, 64)
+---nerv.profile(function() m:exp():sum() end) --> exp
+---```
 ---@param fn function
 ---@param ... any
 ---@return nerv.ProfileRow[] rows the slowest first
@@ -68,7 +72,10 @@ function profile.run(fn, ...)
     return show(tally)
 end
 
----Prints all that has been measured since `clear_profile`.
+---Prints the cost of each op since `clear_profile`. Ops are measured within `nerv.profile`, or if NERV_PROFILE=1.
+---```lua
+---nerv.Matrix.print_profile()
+---```
 function profile.print()
     collect()
     if next(tallies[1]) or always_on or #tallies > 1 then
@@ -78,6 +85,10 @@ function profile.print()
     end
 end
 
+---Forgets what `print_profile` would show.
+---```lua
+---nerv.Matrix.clear_profile()
+---```
 function profile.clear()
     collect()
     tallies[1] = {}

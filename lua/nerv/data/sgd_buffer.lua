@@ -8,6 +8,14 @@ local nerv = require("nerv.namespace")
 local params = require("nerv.params")
 
 ---Gathers frames from readers on the host, and deals them out as batches, shuffled if asked.
+---```lua
+---local Noise = nerv.class("Noise", "nerv.DataReader")
+---function Noise:get_data() return {frames = nerv.MMatrixFloat(100, 40):normal()} end
+---local buffer = nerv.SGDBuffer({batch_size = 32, cumat_type = nerv.MMatrixFloat}, {
+---    buffer_size = 256, randomize = true, readers = {{reader = Noise(), data = {frames = 40}}},
+---})
+---print(buffer:get_data().frames) --> 32 x 40
+---```
 ---@class nerv.SGDBuffer: nerv.DataBuffer
 ---@field gconf table
 ---@field buffer_size integer

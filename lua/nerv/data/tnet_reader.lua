@@ -9,6 +9,13 @@ local nerv = require("nerv.namespace")
 local params = require("nerv.params")
 
 ---Reads the HTK features of a script list, an utterance at a time, with a label for each frame from MLFs.
+---```lua
+---nerv.save("utt1.htk", nerv.MMatrixFloat(30, 13))
+---local list = io.open("train.scp", "w")
+---list:write("utt1.htk\n")
+---list:close()
+---print(nerv.TNetReader({}, {id = "main", scp_file = "train.scp", frm_ext = 1}):get_data().main) --> 30 x 39
+---```
 ---@class nerv.TNetReader: nerv.DataReader
 ---@field gconf table
 ---@field _conf table

@@ -1,4 +1,5 @@
 -- Reading and writing files. Each field here becomes a field of `nerv`. docs/files.md describes the formats.
+local class = require("nerv.class")
 local native = require("nerv.native")
 
 ---What a file says of a matrix, besides its values.
@@ -31,28 +32,23 @@ local native = require("nerv.native")
 ---@field columns string[]? text tables: a header row
 
 ---Matrices by key, read when they are asked for.
+---```lua
+---local feats = nerv.open("feats.ark")
+---```
 ---@class nerv.FileTable
----@field get fun(self: nerv.FileTable, key: string): nerv.Matrix, nerv.FileInfo
----@field has fun(self: nerv.FileTable, key: string): boolean
----@field keys fun(self: nerv.FileTable): string[]
----@field metadata fun(self: nerv.FileTable): table<string, string>
----@field close fun(self: nerv.FileTable)
-local FileTable = native.file_table
-FileTable.__index = FileTable
+local FileTable = class.adopt(native.file_table, "nerv.FileTable")
 
----For `for key, m, info in t:each() do`, in the file's order.
+---Every entry, in the order of the file.
+---```lua
+---for key, m in feats:each() do print(key, m:nrow()) end --> utt1 30
+---```
 ---@return fun(): string?, nerv.Matrix, nerv.FileInfo
 function FileTable:each()
     local pass = native.files.each(self)
     return function() return native.pass.each(pass) end
 end
 
----Writes a table entry by entry. Its files appear, whole, at `close`.
----@class nerv.FileWriter
----@field write fun(self: nerv.FileWriter, key: string, m: nerv.Matrix, options: { shape: integer[]? }?)
----@field close fun(self: nerv.FileWriter)
-local FileWriter = native.file_writer
-FileWriter.__index = FileWriter
+class.adopt(native.file_writer, "nerv.FileWriter")
 
 ---One line of an MLF. Times are in units of 100 ns.
 ---@class nerv.Label
@@ -63,23 +59,48 @@ FileWriter.__index = FileWriter
 
 local files = {}
 
----Reads a file that holds one matrix.
+---Reads a file that holds one matrix: audio, npy, HTK, one Kaldi object or a text table. The format is found from the
+---content. Audio is Float in [-1, 1), with a column for each channel.
+---```lua
+---local samples, info = nerv.load("seven.wav")
+---print(samples:nrow() / info.rate) --> 1
+---```
 ---@type fun(path: string, options: nerv.ReadOptions?): nerv.Matrix, nerv.FileInfo
 files.load = native.files.load
 
----Opens a file, a Kaldi data folder or a Kaldi specifier that holds matrices by key.
+---Opens matrices by key, which are read when asked for: a Kaldi archive, script file, data folder or specifier, an HTK
+---list, npz or safetensors.
+---```lua
+---print(nerv.open("scp:feats.scp"):get("utt2")) --> 40 x 40
+---```
 ---@type fun(path: string, options: nerv.ReadOptions?): nerv.FileTable
 files.open = native.files.open
 
 ---Writes a matrix, or a table of them in the order of their names, in the format of the extension.
+---```lua
+---local m = nerv.MMatrixFloat{{1, 2}, {3, 4}}
+---nerv.save("m.npy", m)
+---nerv.save("both.safetensors", {plain = m, transposed = m:trans()})
+---```
 ---@type fun(path: string, value: nerv.Matrix|table<string, nerv.Matrix>, options: nerv.WriteOptions?)
 files.save = native.files.save
 
 ---Starts a Kaldi archive, by path or by a specifier such as "ark,scp:a.ark,a.scp", or an npz or safetensors file.
+---```lua
+---local out = nerv.writer("ark,scp:out.ark,out.scp")
+---out:write("utt1", nerv.MMatrixFloat(3, 40))
+---out:close()
+---```
 ---@type fun(path: string, options: { format: string?, metadata: table<string, string>? }?): nerv.FileWriter
 files.writer = native.files.writer
 
 ---Reads an HTK master label file.
+---```lua
+---local file = io.open("words.mlf", "w")
+---file:write('#!MLF!#\n"*/utt1.lab"\n0 3000000 seven\n.\n')
+---file:close()
+---print(nerv.read_mlf("words.mlf").utt1[1].label) --> seven
+---```
 ---@type fun(path: string): table<string, nerv.Label[]>
 files.read_mlf = native.files.read_mlf
 

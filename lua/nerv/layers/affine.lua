@@ -3,7 +3,20 @@ local ParamRepo = require("nerv.params.repo")
 local class = require("nerv.class")
 local support = require("nerv.layers.support")
 
----x ltp + bp
+---y = x ltp + bp. `nn.affine` makes one with its parameters.
+---```lua
+---local w = nerv.LinearTransParam("w")
+---w.trans = nerv.MMatrixFloat{{1}, {2}}
+---local b = nerv.BiasParam("b")
+---b.trans = nerv.MMatrixFloat{{10}}
+---local layer = nerv.AffineLayer("layer", {cumat_type = nerv.MMatrixFloat}, {
+---    dim_in = {2}, dim_out = {1}, ltp = w, bp = b,
+---})
+---local y = nerv.MMatrixFloat(1, 1)
+---layer:init(1)
+---layer:propagate({nerv.MMatrixFloat{{3, 4}}}, {y})
+---print(y) --> 21
+---```
 ---@class nerv.AffineLayer: nerv.Layer
 ---@field ltp nerv.MatrixParam
 ---@field bp nerv.MatrixParam

@@ -5,6 +5,19 @@ local class = require("nerv.class")
 local support = require("nerv.layers.support")
 
 ---x1 + x2 ltp_hh + bp, where x2 is the state that the step before left.
+---```lua
+---local w = nerv.LinearTransParam("w")
+---w.trans = nerv.MMatrixFloat{{2}}
+---local b = nerv.BiasParam("b")
+---b.trans = nerv.MMatrixFloat{{10}}
+---local layer = nerv.AffineRecurrentLayer("layer", {cumat_type = nerv.MMatrixFloat}, {
+---    dim_in = {1, 1}, dim_out = {1}, ltp_hh = w, bp = b,
+---})
+---local y = nerv.MMatrixFloat(1, 1)
+---layer:init(1)
+---layer:propagate({nerv.MMatrixFloat{{3}}, nerv.MMatrixFloat{{4}}}, {y})
+---print(y) --> 21
+---```
 ---@class nerv.AffineRecurrentLayer: nerv.Layer
 ---@field ltp_hh nerv.MatrixParam
 ---@field bp nerv.MatrixParam

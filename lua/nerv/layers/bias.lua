@@ -3,6 +3,17 @@ local class = require("nerv.class")
 local support = require("nerv.layers.support")
 
 ---x + bias. The bias is not trained.
+---```lua
+---local b = nerv.BiasParam("b")
+---b.trans = nerv.MMatrixFloat{{10, 20}}
+---local layer = nerv.BiasLayer("layer", {cumat_type = nerv.MMatrixFloat}, {
+---    dim_in = {2}, dim_out = {2}, bias = b,
+---})
+---local y = nerv.MMatrixFloat(1, 2)
+---layer:init(1)
+---layer:propagate({nerv.MMatrixFloat{{3, 4}}}, {y})
+---print(y) --> 13 24
+---```
 ---@class nerv.BiasLayer: nerv.Layer
 ---@field bias nerv.MatrixParam
 local BiasLayer = class.define("nerv.BiasLayer", "nerv.Layer")

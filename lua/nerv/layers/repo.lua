@@ -6,6 +6,11 @@ local errors = require("nerv.errors")
 ---By class name, then by id: the ids of the layer's parameters under their names in `conf`, and the rest of `conf`.
 ---@alias nerv.LayerSpec table<string, table<string, [table<string, string>, table]>>
 
+---A set of layers, by id, made from a description of them.
+---```lua
+---local gconf = {cumat_type = nerv.MMatrixFloat}
+---local repo = nerv.LayerRepo({["nerv.ReluLayer"] = {relu = {{}, {dim_in = {2}, dim_out = {2}}}}}, nil, gconf)
+---```
 ---@class nerv.LayerRepo
 ---@field layers table<string, nerv.Layer>
 ---@field _builders table<string, function|false> for the layers that `add_layers` owes; false once it has started one
@@ -53,6 +58,9 @@ local function builders_for(repo, spec, params, gconf)
 end
 
 ---Makes the layers in the order of their ids, but each after those it contains. If one fails, none is added.
+---```lua
+---repo:add_layers({["nerv.SigmoidLayer"] = {gate = {{}, {dim_in = {2}, dim_out = {2}}}}}, nil, gconf)
+---```
 ---@param spec nerv.LayerSpec
 ---@param params nerv.ParamRepo?
 ---@param gconf table?
@@ -78,6 +86,10 @@ end
 ---@return boolean
 function LayerRepo:_has(id) return self.layers[id] ~= nil or self._builders[id] ~= nil end
 
+---The layer with this id. A missing one is an error.
+---```lua
+---print(nerv.typename(repo:get_layer("relu"))) --> nerv.ReluLayer
+---```
 ---@param id string
 ---@return nerv.Layer
 function LayerRepo:get_layer(id)

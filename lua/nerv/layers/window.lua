@@ -3,6 +3,17 @@ local class = require("nerv.class")
 local support = require("nerv.layers.support")
 
 ---Each column of x times its element of `window`, which is not trained.
+---```lua
+---local w = nerv.MatrixParam("w")
+---w.trans = nerv.MMatrixFloat{{10, 20}}
+---local layer = nerv.WindowLayer("layer", {cumat_type = nerv.MMatrixFloat}, {
+---    dim_in = {2}, dim_out = {2}, window = w,
+---})
+---local y = nerv.MMatrixFloat(1, 2)
+---layer:init(1)
+---layer:propagate({nerv.MMatrixFloat{{3, 4}}}, {y})
+---print(y) --> 30 80
+---```
 ---@class nerv.WindowLayer: nerv.Layer
 ---@field window nerv.MatrixParam
 local WindowLayer = class.define("nerv.WindowLayer", "nerv.Layer")

@@ -76,6 +76,11 @@ function foreign.to_dlpack(m) return ffi.cast("void *", native.foreign.to_dlpack
 local taken = setmetatable({}, { __mode = "k" })
 
 ---A matrix that shares the memory of a `DLManagedTensor *`, and calls its deleter when it is done.
+---```lua
+---local m = nerv.MMatrixFloat(2, 2)
+---nerv.from_dlpack(m:to_dlpack()):fill(1)
+---print(m:sum()) --> 4
+---```
 ---@param tensor ffi.cdata*
 ---@return nerv.Matrix
 function foreign.from_dlpack(tensor)

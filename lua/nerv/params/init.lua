@@ -22,6 +22,11 @@ local function matrix_class(where, gconf)
     return checks.value(where, "gconf.cumat_type", Class, MATRIX_CLASS)
 end
 
+---What a layer learns, or keeps in a chunk file. Derive from it to store anything else.
+---```lua
+---local Gain = nerv.class("Gain", "nerv.Param")
+---local gain = Gain("gain", {})
+---```
 ---@class nerv.Param
 ---@field __typename string
 ---@field id string
@@ -37,21 +42,47 @@ function Param:__init(id, gconf)
     self.gconf = gconf or {}
 end
 
+---What `set_info` stored, or what the chunk file held.
+---```lua
+---print(gain:get_info()) --> nil
+---```
 ---@return any
 function Param:get_info() return self.info end
 
+---Keeps numbers, strings, booleans or tables of them, which a chunk file stores.
+---```lua
+---gain:set_info({epoch = 3})
+---print(gain:get_info().epoch) --> 3
+---```
 ---@param info any stored beside the parameter in a chunk file
 function Param:set_info(info) self.info = info end
 
+---Reads the parameter from a chunk. A subclass supplies it.
+---```lua
+---function Gain:read(handle) self.values = nerv.MMatrixFloat.load(handle) end
+---```
 ---@param _handle userdata for `Class.load`
 function Param:read(_handle) utilities.error_method_not_implemented() end
 
+---Writes the parameter to a chunk. A subclass supplies it.
+---```lua
+---function Gain:write(handle) self.values:save(handle) end
+---```
 ---@param _handle userdata for `m:save`
 function Param:write(_handle) utilities.error_method_not_implemented() end
 
+---Takes a gradient from a layer. A subclass supplies it.
+---```lua
+---function Gain:update(gradient) self.values:add(self.values, gradient, 1, -0.01) end
+---```
 ---@param _gradient nerv.Matrix summed over the batch
 function Param:update(_gradient) utilities.error_method_not_implemented() end
 
+---A parameter that is one matrix, in `trans`.
+---```lua
+---local p = nerv.MatrixParam("p", {lrate = 0.5, batch_size = 1})
+---p.trans = nerv.MMatrixFloat{{1, 1}}
+---```
 ---@class nerv.MatrixParam: nerv.Param
 ---@field trans nerv.Matrix
 ---@field correction nerv.Matrix the classic rule's momentum
@@ -77,6 +108,10 @@ function MatrixParam:write(handle)
 end
 
 ---Zeroes the correction.
+---```lua
+---p:train_init()
+---print(p.correction) --> 0 0
+---```
 function MatrixParam:train_init()
     local correction = rawget(self, "correction")
     if correction and errors.describe(correction) == errors.describe(self.trans) then
@@ -104,6 +139,12 @@ local function update(param, gradient, decays)
     native.ops.classic_step(trans, param.correction, gradient, momentum, step, 1 - lrate * wcost)
 end
 
+---Under a trainer, hands the gradient g to its optimizer. Otherwise, with the settings in `gconf`: correction =
+---momentum correction + g, and trans = trans - lrate (1 - momentum) / batch_size correction.
+---```lua
+---p:update(nerv.MMatrixFloat{{2, 4}})
+---print(p.trans) --> 0 -1
+---```
 ---@param gradient nerv.Matrix summed over the batch
 function MatrixParam:update(gradient) update(self, gradient, false) end
 
@@ -134,9 +175,19 @@ getmetatable(MatrixParam).__call = function(Class, ...)
     return construct(Class, ...)
 end
 
+---A row that is added to every frame.
+---```lua
+---local bias = nerv.BiasParam("b", {})
+---bias.trans = nerv.MMatrixFloat(1, 512)
+---```
 ---@class nerv.BiasParam: nerv.MatrixParam
 local BiasParam = class.define("nerv.BiasParam", "nerv.MatrixParam")
 
+---A matrix of weights. After the classic rule's step it decays: trans = trans (1 - lrate wcost).
+---```lua
+---local weight = nerv.LinearTransParam("w", {})
+---weight.trans = nerv.MMatrixFloat(440, 512):normal(0, 0.05)
+---```
 ---@class nerv.LinearTransParam: nerv.MatrixParam
 local LinearTransParam = class.define("nerv.LinearTransParam", "nerv.MatrixParam")
 

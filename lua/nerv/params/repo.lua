@@ -4,6 +4,12 @@ local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 
+---A set of parameters, by id.
+---```lua
+---local bias = nerv.BiasParam("b", {})
+---bias.trans = nerv.MMatrixFloat{{1, 2}}
+---local repo = nerv.ParamRepo({bias})
+---```
 ---@class nerv.ParamRepo
 ---@field params table<string, nerv.Param>
 ---@field private _order string[]
@@ -26,6 +32,10 @@ function ParamRepo:__init(list)
     end
 end
 
+---Adds a parameter. Two different ones with one id are an error.
+---```lua
+---repo:add("w", nerv.LinearTransParam("w", {}))
+---```
 ---@param id string
 ---@param param nerv.Param
 function ParamRepo:add(id, param)
@@ -36,12 +46,21 @@ function ParamRepo:add(id, param)
     table.insert(self._order, id)
 end
 
+---Takes a parameter out.
+---```lua
+---repo:remove("b")
+---print(#repo:ids()) --> 0
+---```
 ---@param id string
 function ParamRepo:remove(id)
     if not self.params[id] then errors.raise("remove: there is no parameter %s", errors.describe(id)) end
     self.params[id] = nil
 end
 
+---The parameter with this id. A missing one is an error.
+---```lua
+---print(repo:get_param("b").trans) --> 1 2
+---```
 ---@param id string
 ---@return nerv.Param
 function ParamRepo:get_param(id)
@@ -49,6 +68,9 @@ function ParamRepo:get_param(id)
 end
 
 ---The ids in the order they were added; any that a script put straight into `params` come last.
+---```lua
+---print(repo:ids()[1]) --> b
+---```
 ---@return string[]
 function ParamRepo:ids()
     local ids, listed = {}, {}
@@ -62,6 +84,12 @@ function ParamRepo:ids()
 end
 
 ---Adds the parameters in some chunk files. If any cannot be read, none is added.
+---```lua
+---repo:export("model.nerv")
+---local loaded = nerv.ParamRepo()
+---loaded:import({"model.nerv"})
+---print(loaded:get_param("b").trans) --> 1 2
+---```
 ---@param paths string[]|string
 ---@param wanted table<string, any>? all of them by default
 ---@param gconf table?
@@ -88,6 +116,9 @@ function ParamRepo:import(paths, wanted, gconf)
 end
 
 ---Writes a chunk file. An earlier file is replaced only once the new one is whole.
+---```lua
+---repo:export("model.nerv")
+---```
 ---@param path string
 ---@param ids string[]? all of them by default
 function ParamRepo:export(path, ids)
@@ -104,6 +135,10 @@ function ParamRepo:export(path, ids)
     end)
 end
 
+---A new repo with the parameters of all.
+---```lua
+---print(#nerv.ParamRepo.merge({repo, repo}):ids()) --> 1
+---```
 ---@param repos nerv.ParamRepo[]
 ---@return nerv.ParamRepo
 function ParamRepo.merge(repos)

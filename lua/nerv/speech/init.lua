@@ -11,6 +11,12 @@ local nerv = require("nerv.namespace")
 ---| fun(audio: nerv.Audio, options: table?): nerv.Matrix
 ---| fun(audio: nerv.Audio[], options: table?): nerv.Matrix[]
 
+---Kaldi's features, on either device. Each function takes one utterance, or a list of them as one batch. docs/speech.md
+---lists the options.
+---```lua
+---local speech = nerv.speech
+---local features = speech.fbank("seven.wav")
+---```
 local speech = {}
 
 local function is_list(value) return type(value) == "table" and (value[1] ~= nil or next(value) == nil) end
@@ -57,14 +63,24 @@ local function extractor(kind)
 end
 
 ---Log mel filter-bank energies: a Float row for each frame.
+---```lua
+---print(speech.fbank("seven.wav", {num_mel_bins = 40})) --> 98 x 40
+---```
 ---@type nerv.Extractor
 speech.fbank = extractor("fbank")
 
 ---Mel cepstra: a Float row for each frame.
+---```lua
+---local samples, info = nerv.load("seven.wav")
+---print(speech.mfcc(samples, {sample_frequency = info.rate})) --> 98 x 13
+---```
 ---@type nerv.Extractor
 speech.mfcc = extractor("mfcc")
 
 ---Log power spectra, with the log energy in column 0: a Float row for each frame.
+---```lua
+---print(speech.spectrogram("seven.wav")) --> 98 x 129
+---```
 ---@type nerv.Extractor
 speech.spectrogram = extractor("spectrogram")
 
@@ -73,7 +89,11 @@ speech.spectrogram = extractor("spectrogram")
 ---@field delta_window integer? the frames on each side that one derivative looks at; 2 by default
 ---@field truncate integer? use only this many columns
 
----Each row beside its derivatives in time.
+---Each row beside its derivatives in time: d[t] = sum of k (x[t + k] - x[t - k]) / (2 sum of k^2), for k from 1 to
+---`delta_window`.
+---```lua
+---print(speech.deltas(features)) --> 98 x 69
+---```
 ---@type fun(features: nerv.Matrix|nerv.Matrix[], options: nerv.DeltaOptions?): any
 speech.deltas = batched("deltas", native.speech.deltas)
 
@@ -85,15 +105,25 @@ speech.deltas = batched("deltas", native.speech.deltas)
 ---@field skip_dims integer[]? columns to leave as they are
 
 ---Features less their mean, and with `norm_vars` divided by their deviation.
+---```lua
+---print(speech.cmvn(features, {norm_vars = true}):describe()) --> deviation 1
+---```
 ---@type fun(features: nerv.Matrix|nerv.Matrix[], options: nerv.CmvnOptions?): any
 speech.cmvn = batched("cmvn", native.speech.cmvn)
 
 ---Kaldi's statistics of all the frames given: 2 x (ncol + 1), Double. Those of two sets add up.
+---```lua
+---local stats = speech.cmvn_stats({features, features})
+---print(stats:get(0, 23)) --> 196
+---```
 ---@param features nerv.Matrix|nerv.Matrix[]
 ---@return nerv.Matrix
 function speech.cmvn_stats(features) return native.speech.cmvn_stats(as_list("cmvn_stats", features)) end
 
 ---Each row beside `left` rows before it and `right` after, with the end rows repeated.
+---```lua
+---print(speech.splice(features, 5, 5)) --> 98 x 253
+---```
 ---@type fun(features: nerv.Matrix|nerv.Matrix[], left: integer, right: integer): any
 speech.splice = batched("splice", function(list, left, right)
     local results = {}
@@ -104,14 +134,23 @@ speech.splice = batched("splice", function(list, left, right)
 end)
 
 ---Samples at another rate.
+---```lua
+---print(speech.resample(nerv.load("seven.wav"), 8000, 16000)) --> 16000 x 1
+---```
 ---@type fun(samples: nerv.Matrix|nerv.Matrix[], from: number, to: number): any
 speech.resample = batched("resample", native.speech.resample)
 
 ---Stretches a spectrogram in two straight pieces, so that frame `from` lands on `to` and both ends stay.
+---```lua
+---print(speech.time_warp(features, 40, 50)) --> 98 x 23
+---```
 ---@type fun(spectrogram: nerv.Matrix|nerv.CuTexture, from: number, to: number): nerv.Matrix
 speech.time_warp = native.speech.time_warp
 
 ---As `time_warp`, for the columns.
+---```lua
+---print(speech.freq_warp(features, 10, 12)) --> 98 x 23
+---```
 ---@type fun(spectrogram: nerv.Matrix|nerv.CuTexture, from: number, to: number): nerv.Matrix
 speech.freq_warp = native.speech.freq_warp
 

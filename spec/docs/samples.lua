@@ -1,0 +1,45 @@
+-- The files that the manual's examples may read.
+local lfs = require("lfs")
+
+local samples = {}
+
+local RATE, FRAMES, COLUMNS, CLASSES = 8000, { 30, 40, 50 }, 40, 10
+
+---Fills the current folder.
+---@param checkout string
+function samples.write(checkout)
+    local sweep = nerv.MMatrixFloat(RATE, 1):generate(function(i) return 0.3 * math.sin(0.2 * i + 1e-4 * i * i) end)
+    nerv.save("seven.wav", sweep, { rate = RATE })
+    local features, labels = {}, {}
+    for k, frames in ipairs(FRAMES) do
+        features["utt" .. k] = nerv.MMatrixFloat(frames, COLUMNS):normal()
+        labels["utt" .. k] = nerv.MMatrixInt(1, frames):generate(function(_, j) return j % CLASSES end)
+    end
+    nerv.save("ark,scp:feats.ark,feats.scp", features)
+    nerv.save("ali.ark", labels)
+    assert(lfs.link(checkout .. "/examples", "examples", true))
+    assert(lfs.link(checkout .. "/nerv", "nerv", true))
+end
+
+---Why code that starts with such a mark as "needs a GPU" cannot run here, or nil.
+---@param mark string
+---@return string?
+function samples.obstacle(mark)
+    if mark:find("^%W*needs a GPU") and not nerv.cuda.available() then return "no GPU" end
+    if mark:find("^%W*needs MPI") and os.execute("command -v mpirun >/dev/null") ~= 0 then return "no MPI" end
+end
+
+---The first text after a `-->` in the code that the output lacks, or nil. They count in order, and spaces do not.
+---@param code string
+---@param output string
+---@return string?
+function samples.missing_output(code, output)
+    local printed, at = output:gsub("%s+", " "), 1
+    for promised in code:gmatch("%-%-> ([^\n]+)") do
+        local _, last = printed:find(promised:gsub("%s+", " "), at, true)
+        if not last then return promised end
+        at = last + 1
+    end
+end
+
+return samples
