@@ -17,46 +17,47 @@ using kernels::Sweep;
 Index unit_count(const Sweep& s) { return s.batch * s.directions * s.units; }
 
 /// Past the last unit, the utterance is not in the batch.
-template <class Formulas, class T>
-__device__ Unit<Formulas, T> unit_of_thread(const Sweep& s) {
+__device__ Unit unit_of_thread(const Sweep& s) {
     const Index run = thread_number() / s.units;
     return {static_cast<int>(run % s.directions), run / s.directions, thread_number() % s.units};
 }
 
 template <class Formulas, class T>
 __global__ void advance(const ForwardSweep s, const View sums, Index step) {
-    const auto unit = unit_of_thread<Formulas, T>(s);
+    const Unit unit = unit_of_thread(s);
     if (unit.utterance >= s.batch) return;
+    const ForwardTracks<Formulas, T> tracks(s, unit, step);
+    const bool is_real = s.frame(unit.direction, step) < s.lengths[unit.utterance];
     T& hidden = s.hidden.row<T>(unit.utterance)[unit.col(s)];
     T kept[kKeptValues] = {};
-    if (s.frame(unit.direction, step) >= s.lengths[unit.utterance])
-        return unit.store_step(s, step, false, kept, hidden);
-    T recurrent[Formulas::kGates];
+    if (is_real) {
+        T recurrent[Formulas::kGates];
 #pragma unroll
-    for (int g = 0; g < Formulas::kGates; ++g) {
-        const Index col = unit.col(s, g);
-        kept[g] = unit.kept(s, unit.row(s, step), g) + s.input_bias.row<T>(0)[col];
-        recurrent[g] = sums.row<T>(unit.utterance)[col] + s.recurrent_bias.row<T>(0)[col];
+        for (int g = 0; g < Formulas::kGates; ++g) {
+            const Index col = unit.col(s, Formulas::kGates, g);
+            kept[g] = tracks.kept(s, g) + s.input_bias.row<T>(0)[col];
+            recurrent[g] = sums.row<T>(unit.utterance)[col] + s.recurrent_bias.row<T>(0)[col];
+        }
+        hidden = Formulas::forward(kept, recurrent, s.memory.row<T>(unit.utterance)[unit.col(s)]);
     }
-    hidden = Formulas::forward(kept, recurrent, s.memory.row<T>(unit.utterance)[unit.col(s)]);
-    unit.store_step(s, step, true, kept, hidden);
+    tracks.store(s, is_real, step + 1 == s.frames, kept, hidden);
 }
 
 template <class Formulas, class T>
 __global__ void retreat(const BackwardSweep s, const View sums, const View carries, Index step) {
-    const auto unit = unit_of_thread<Formulas, T>(s);
+    const Unit unit = unit_of_thread(s);
     if (unit.utterance >= s.batch) return;
-    const Index row = unit.row(s, step);
+    const BackwardTracks<Formulas, T> tracks(s, unit, step);
     T errors[Formulas::kGates] = {};
     T last = 0;
     if (s.frame(unit.direction, step) < s.lengths[unit.utterance]) {
         T kept[kKeptValues];
 #pragma unroll
-        for (int k = 0; k < kKeptValues; ++k) kept[k] = unit.kept(s, row, k);
-        const T error = s.output_error.row<T>(row)[unit.col(s)] + sums.row<T>(unit.utterance)[unit.col(s)];
+        for (int k = 0; k < kKeptValues; ++k) kept[k] = tracks.kept(s, k);
+        const T error = *tracks.output_error.get() + sums.row<T>(unit.utterance)[unit.col(s)];
         last = Formulas::backward(errors, kept, error, carries.row<T>(unit.utterance)[unit.col(s)]);
     }
-    unit.store_errors(s, row, errors, last);
+    tracks.store(s, errors, last);
 }
 
 /// Multiplies one step's rows of a factor by the recurrent weights, in every direction.

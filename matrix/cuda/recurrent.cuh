@@ -1,6 +1,10 @@
 // What the two ways of running a recurrent layer's time loop share: one unit's work at one frame.
 #pragma once
 
+#include <cuda_bf16.h>
+
+#include <numbers>
+
 #include "cuda/launch.cuh"
 #include "cuda/math.cuh"
 #include "kernels/recurrent.h"
@@ -10,7 +14,12 @@ namespace nerv::cuda {
 #include "kernels/elementwise_formulas.h"
 
 // Two instructions of the special-function unit, and within about 1e-7.
-NERV_FORMULA float logistic(float x) { return __fdividef(1.0F, 1.0F + __expf(-x)); }
+NERV_FORMULA float logistic(float x) {
+    float power = 0;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * -std::numbers::log2e_v<float>));
+    return __fdividef(1.0F, 1.0F + power);
+}
+
 NERV_FORMULA double logistic(double x) { return Sigmoid::apply(x); }
 
 #include "kernels/recurrent_formulas.h"
@@ -20,53 +29,112 @@ bool sweep_on_chip(const kernels::ForwardSweep& sweep);
 bool sweep_on_chip(const kernels::BackwardSweep& sweep);
 
 /// One unit of one utterance.
-template <class Formulas, class T>
 struct Unit {
-    static constexpr int kGates = Formulas::kGates;
-
     int direction;
     Index utterance, number;
 
-    __device__ Index row(const kernels::Sweep& s, Index step) const {
-        return s.frame(direction, step) * s.batch + utterance;
+    /// Its column in a matrix that has `groups` values for each unit, such as one for each gate.
+    __device__ Index col(const kernels::Sweep& s, int groups = 1, int group = 0) const {
+        return (direction * groups + group) * s.units + number;
+    }
+};
+
+/// A unit's place in a matrix at one step. Moving it on costs far less than working it out again.
+template <class T>
+class Track {
+public:
+    __device__ Track(const kernels::Sweep& s, const Unit& unit, Index step, const View& view, int groups)
+        : is_rounded_(view.type == Type::BFloat16) {
+        const Index size = is_rounded_ ? sizeof(BFloat16) : sizeof(T);
+        const Index row = s.frame(unit.direction, step) * s.batch + unit.utterance;
+        at_ = static_cast<std::byte*>(view.data) + (row * view.stride + unit.col(s, groups)) * size;
+        pitch_ = (unit.direction == 0 ? s.batch : -s.batch) * view.stride * size;
     }
 
-    /// Its column in a matrix of outputs, and in one of gates.
-    __device__ Index col(const kernels::Sweep& s) const { return direction * s.units + number; }
-    __device__ Index col(const kernels::Sweep& s, int gate) const {
-        return (direction * kGates + gate) * s.units + number;
+    __device__ void move(int steps) { at_ += steps * pitch_; }
+    /// For a matrix that is not a factor.
+    __device__ T* get(int steps_later = 0) const { return reinterpret_cast<T*>(at_ + steps_later * pitch_); }
+
+    template <int kCount>
+    __device__ void store_factors(const T* values, Index apart) const {
+        if (is_rounded_) {
+#pragma unroll
+            for (int k = 0; k < kCount; ++k) reinterpret_cast<__nv_bfloat16*>(at_)[k * apart] = values[k];
+        } else {
+#pragma unroll
+            for (int k = 0; k < kCount; ++k) get()[k * apart] = values[k];
+        }
     }
 
-    __device__ T& kept(const kernels::Sweep& s, Index row, int k) const {
-        return s.kept<T, kGates>(k, row, direction)[number];
-    }
+private:
+    std::byte* at_;
+    Index pitch_;
+    bool is_rounded_;
+};
 
-    /// Stores what a step of the forward pass gave. `values` are not read in padding.
-    __device__ void store_step(const kernels::ForwardSweep& s, Index step, bool is_real, const T* values,
-                               T hidden) const {
-        const Index here = row(s, step);
-        s.output.row<T>(here)[col(s)] = is_real ? hidden : 0;
-        if (step + 1 < s.frames) store_factor(s.previous, row(s, step + 1), col(s), hidden);
+template <class Formulas, class T>
+struct KeptTracks {
+    static constexpr int kGates = Formulas::kGates;
+    Track<T> gates, extras;
+
+    __device__ KeptTracks(const kernels::Sweep& s, const Unit& unit, Index step)
+        : gates(s, unit, step, s.gates, kGates), extras(s, unit, step, s.extras, kernels::kKeptValues - kGates) {}
+
+    __device__ T& kept(const kernels::Sweep& s, int k, int steps_later = 0) const {
+        return k < kGates ? gates.get(steps_later)[k * s.units] : extras.get(steps_later)[(k - kGates) * s.units];
+    }
+};
+
+template <class Formulas, class T>
+struct ForwardTracks : KeptTracks<Formulas, T> {
+    Track<T> output, next_previous;
+
+    __device__ ForwardTracks(const kernels::ForwardSweep& s, const Unit& unit, Index step)
+        : KeptTracks<Formulas, T>(s, unit, step),
+          output(s, unit, step, s.output, 1),
+          next_previous(s, unit, step + 1, s.previous, 1) {}
+
+    __device__ void store(const kernels::Sweep& s, bool is_real, bool is_last, const T* values, T hidden) const {
+        *output.get() = is_real ? hidden : 0;
+        if (!is_last) next_previous.template store_factors<1>(&hidden, 0);
         if (!is_real) return;
 #pragma unroll
-        for (int k = 0; k < kernels::kKeptValues; ++k) kept(s, here, k) = values[k];
+        for (int k = 0; k < kernels::kKeptValues; ++k) this->kept(s, k) = values[k];
     }
 
-    __device__ void store_errors(const kernels::BackwardSweep& s, Index row, const T* errors, T last) const {
-#pragma unroll
-        for (int g = 0; g < kGates; ++g) {
-            store_factor(s.input_errors, row, col(s, g), errors[g]);
-            if (Formulas::kSumsDiffer)
-                store_factor(s.recurrent_errors, row, col(s, g), g + 1 < kGates ? errors[g] : last);
+    __device__ void advance() {
+        this->gates.move(1);
+        this->extras.move(1);
+        output.move(1);
+        next_previous.move(1);
+    }
+};
+
+template <class Formulas, class T>
+struct BackwardTracks : KeptTracks<Formulas, T> {
+    static constexpr int kGates = Formulas::kGates;
+    Track<T> output_error, input_errors, recurrent_errors;
+
+    __device__ BackwardTracks(const kernels::BackwardSweep& s, const Unit& unit, Index step)
+        : KeptTracks<Formulas, T>(s, unit, step),
+          output_error(s, unit, step, s.output_error, 1),
+          input_errors(s, unit, step, s.input_errors, kGates),
+          recurrent_errors(s, unit, step, s.recurrent_errors, kGates) {}
+
+    __device__ void store(const kernels::Sweep& s, const T* errors, T last) const {
+        input_errors.template store_factors<kGates>(errors, s.units);
+        if constexpr (Formulas::kSumsDiffer) {
+            const T others[kGates] = {errors[0], errors[1], last};
+            recurrent_errors.template store_factors<kGates>(others, s.units);
         }
     }
 
-    static __device__ void store_factor(const View& factor, Index row, Index col, T value) {
-        if (factor.type == Type::BFloat16) {
-            factor.row<BFloat16>(row)[col] = convert<BFloat16>(value);
-        } else {
-            factor.row<T>(row)[col] = value;
-        }
+    __device__ void retreat() {
+        this->gates.move(-1);
+        this->extras.move(-1);
+        output_error.move(-1);
+        input_errors.move(-1);
+        recurrent_errors.move(-1);
     }
 };
 

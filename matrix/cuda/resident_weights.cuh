@@ -86,14 +86,17 @@ public:
     template <class Element>
     __device__ __forceinline__ explicit ResidentMatrix(const Element& element) {
         const int first = static_cast<int>(threadIdx.x % 4) * 8;
-#pragma unroll
-        for (int tile = 0; tile < kTiles; ++tile) {
-#pragma unroll
-            for (int k = 0; k < 8 * kRuns; ++k) {
-                const int column = k / 8 * 32 + first + k % 8 / 2 * 2;
-                pairs_[tile][k] = pack_halves(element(tile, k % 2, column), element(tile, k % 2, column + 1));
-            }
+        // Unrolled in full, these loads would claim registers that the time loop needs.
+        unsigned staged[kTiles * kPairs];
+#pragma unroll 8
+        for (int place = 0; place < kTiles * kPairs; ++place) {
+            const int tile = place / kPairs;
+            const int k = place % kPairs;
+            const int column = k / 8 * 32 + first + k % 8 / 2 * 2;
+            staged[place] = pack_halves(element(tile, k % 2, column), element(tile, k % 2, column + 1));
         }
+#pragma unroll
+        for (int place = 0; place < kTiles * kPairs; ++place) pairs_[place / kPairs][place % kPairs] = staged[place];
     }
 
     /// `runs` are this lane's columns of vector g. It gets, of each tile, sums[2 half + k] for vector 2 q + k.
@@ -120,7 +123,8 @@ private:
 #endif
     }
 
-    unsigned pairs_[kTiles][8 * kRuns];
+    static constexpr int kPairs = 8 * kRuns;
+    unsigned pairs_[kTiles][kPairs];
 };
 
 }  // namespace nerv::cuda

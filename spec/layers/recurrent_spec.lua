@@ -140,8 +140,8 @@ describe("a recurrent layer on the host", function()
             package.path = "./?.lua;" .. package.path
             local kit, results = require("spec.layers.recurrent_kit"), {}
             for _, lengths in ipairs({ { 3 }, { 3, 1, 2, 3, 3, 0, 2, 3, 1 } }) do
-                local layer = kit.layer(nerv.MMatrixFloat, { cell = "lstm", inputs = 2, units = 200, bidirectional = true })
-                kit.with_lengths(layer, lengths)
+                local shape = { cell = "lstm", inputs = 2, units = 200, bidirectional = true }
+                local layer = kit.with_lengths(kit.layer(nerv.MMatrixFloat, shape), lengths)
                 for key, m in pairs(kit.pass(layer, kit.batch(3, lengths, 2), kit.batch(3, lengths, 400))) do
                     results[key .. #lengths] = m
                 end

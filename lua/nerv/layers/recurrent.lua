@@ -181,7 +181,8 @@ LSTMLayer._cell, LSTMLayer._gates = "lstm", 4
 
 ---Gated recurrent units, as `nn.gru` makes them. Its `conf` is that of `nerv.LSTMLayer`.
 ---```lua
----local layer = nerv.GRULayer("gru", { cumat_type = nerv.MMatrixFloat }, { dim_in = { 40 }, dim_out = { 8 }, layers = 2 })
+---local gconf = { cumat_type = nerv.MMatrixFloat }
+---local layer = nerv.GRULayer("gru", gconf, { dim_in = { 40 }, dim_out = { 8 }, layers = 2 })
 ---print(#layer:get_params():ids()) --> 8
 ---```
 ---@class nerv.GRULayer: nerv.RecurrentLayer

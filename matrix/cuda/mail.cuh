@@ -1,0 +1,110 @@
+// Blocks that run at once, and pass each other values at every step of a loop, through global memory.
+//
+// A barrier would cost a fence and two more trips to memory. Instead every word bears a stamp, and its reader loads it
+// until the stamp is that of its step. Two boxes take turns, and the stamp flips each time a box is used again. That is
+// safe if at each step every block reads from every other of its team, since none can then get two steps ahead.
+#pragma once
+
+#include "cuda/launch.cuh"
+
+namespace nerv::cuda {
+
+/// The boxes of the teams of one launch. A team is a row of the grid.
+struct Mail {
+    unsigned* words;  ///< zeros at the start
+    int box_words;
+    int first_team;
+};
+
+/// One thread's place in its team's boxes, whose stamp is `kStampBit` of each word.
+template <unsigned kStampBit>
+class Pigeonhole {
+public:
+    __device__ Pigeonhole(const Mail& mail, unsigned place)
+        : at_(mail.words + 2 * blockIdx.y * mail.box_words + place), box_words_(mail.box_words) {
+        // Otherwise the compiler works the address out again at each use, where every cycle delays the team.
+        asm volatile("" : "+l"(at_));
+    }
+
+    __device__ void send(int step, unsigned word) const {
+        asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" : : "l"(box(step)), "r"(stamped(word, step)) : "memory");
+    }
+
+    __device__ void send(int step, int offset, const uint4& four) const {
+        asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1,%2,%3,%4};"
+                     :
+                     : "l"(box(step) + offset), "r"(stamped(four.x, step)), "r"(stamped(four.y, step)),
+                       "r"(stamped(four.z, step)), "r"(stamped(four.w, step))
+                     : "memory");
+    }
+
+    /// Waits for four words at each of `count` places, and gives them with the stamp's bit cleared. The other parts are
+    /// zeros. Should the mail never come, the kernel fails after some seconds. The whole warp must call this.
+    template <int kParts>
+    __device__ __forceinline__ void receive(uint4 (&parts)[kParts], int step, int apart, int count) const {
+        const unsigned* from = box(step);
+        const unsigned due = stamp(step);
+#pragma unroll
+        for (uint4& part : parts) part = {due, due, due, due};
+        for (int tries = 0;; ++tries) {
+#pragma unroll
+            for (int k = 0; k < kParts; ++k) {
+                if (k < count) parts[k] = read(from + k * apart);
+            }
+            unsigned stale = 0;
+#pragma unroll
+            for (const uint4& part : parts) stale |= (part.x ^ due) | (part.y ^ due) | (part.z ^ due) | (part.w ^ due);
+            // Keeps this one test, not a chain of one for each word.
+            asm volatile("" : "+r"(stale));
+            if ((stale & kStampBit) == 0) break;
+            if (tries == 1 << 24) __trap();
+        }
+        __syncwarp();
+#pragma unroll
+        for (uint4& part : parts) part = {part.x ^ due, part.y ^ due, part.z ^ due, part.w ^ due};
+    }
+
+private:
+    static __device__ unsigned stamp(int step) { return (step & 2) == 0 ? kStampBit : 0; }
+    static __device__ unsigned stamped(unsigned word, int step) { return (word & ~kStampBit) | stamp(step); }
+    __device__ unsigned* box(int step) const { return at_ + (step & 1) * box_words_; }
+
+    static __device__ uint4 read(const unsigned* from) {
+        uint4 four;
+        asm volatile("ld.relaxed.gpu.global.v4.u32 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(four.x), "=r"(four.y), "=r"(four.z), "=r"(four.w)
+                     : "l"(from)
+                     : "memory");
+        return four;
+    }
+
+    unsigned* at_;
+    int box_words_;
+};
+
+/// Runs teams of `members` blocks, as many at a time as have a multiprocessor for each block. The launch is
+/// cooperative, so they do run at once. Returns false, having done nothing, if this GPU cannot run one team.
+template <class Arguments>
+bool start_teams(void (*kernel)(Arguments, Mail), Index teams, Index members, Index box_words,
+                 const Arguments& arguments) {
+    int cooperates = 0;
+    check(cudaDeviceGetAttribute(&cooperates, cudaDevAttrCooperativeLaunch, active_device().gpu));
+    const Index at_once = std::min(teams, multiprocessor_count() / members);
+    if (cooperates == 0 || at_once == 0) return false;
+
+    const Index words = 2 * at_once * box_words;
+    const Scratch<unsigned> boxes(words);
+    cudaLaunchAttribute together{.id = cudaLaunchAttributeCooperative};
+    together.val.cooperative = 1;
+    for (Index first = 0; first < teams; first += at_once) {
+        check(cudaMemsetAsync(boxes.get(), 0, words * sizeof(unsigned), active_stream()));
+        const dim3 grid(static_cast<unsigned>(members), static_cast<unsigned>(std::min(at_once, teams - first)));
+        const cudaLaunchConfig_t config{
+            .gridDim = grid, .blockDim = kThreads, .stream = active_stream(), .attrs = &together, .numAttrs = 1};
+        const Mail mail{boxes.get(), static_cast<int>(box_words), static_cast<int>(first)};
+        check(cudaLaunchKernelEx(&config, kernel, arguments, mail));
+    }
+    return true;
+}
+
+}  // namespace nerv::cuda
