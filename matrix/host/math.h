@@ -91,6 +91,28 @@ HWY_INLINE V tanh(V x) {
     return select(is_nan(x), x, hn::Tanh(hn::DFromV<V>(), x));
 }
 
+// For z >= 0, erfc(z) exp(z z) / t is nearly a polynomial in t = 2 / (2 + z). This least-squares fit is within 6e-8 of
+// it wherever a float can hold the result. Doubles go to libm.
+template <class V>
+HWY_INLINE V erfc(V x) {
+    const hn::DFromV<V> d;
+    if constexpr (kHasFloatLanes<V>) {
+        constexpr float kFit[] = {-0.0601972503F, 0.0490800408F, 0.0954760405F, -0.103154707F, -0.171870291F,
+                                  0.145750047F,   0.558939103F,  0.687160835F,  0.510791372F};
+        const V two = constant<V>(2);
+        const V t = two / (two + abs(x));
+        V fit = hn::Zero(d);
+        for (const float factor : kFit) fit = hn::MulAdd(fit, t - constant<V>(0.5), hn::Set(d, factor));
+        const V tail = t * fit * exp(hn::Neg(x * x));
+        return select(x < hn::Zero(d), two - tail, tail);
+    } else {
+        HWY_ALIGN double values[hn::MaxLanes(d)];
+        hn::Store(x, d, values);
+        for (std::size_t k = 0; k < hn::Lanes(d); ++k) values[k] = std::erfc(values[k]);
+        return hn::Load(d, values);
+    }
+}
+
 // exp(b log |a|) loses digits as its argument grows, so floats work it out in double, and doubles go to libm.
 template <class V>
 HWY_NOINLINE V pow(V a, V b) {

@@ -37,6 +37,9 @@ namespace nerv {
     X(sigmoid_sum,  SigmoidSum,  2, 0, floating, internal, "sigmoid(a + b)") \
     X(relu_sum,     ReluSum,     2, 0, floating, internal, "relu(a + b)") \
     X(relu_grad,    ReluGrad,    2, 0, floating, internal, "a where b > 0, else 0") \
+    X(tanh_grad,    TanhGrad,    2, 0, floating, internal, "a (1 - b b)") \
+    X(gelu,         Gelu,        1, 0, floating, internal, "a P(N(0, 1) < a)") \
+    X(gelu_grad,    GeluGrad,    2, 0, floating, internal, "a times the slope of gelu at b") \
     X(sgd_step,     SgdStep,     4, 3, floating, update,   "PyTorch's SGD on weights a and velocity b") \
     X(classic_step, ClassicStep, 3, 3, floating, update,   "classic NERV's rule on weights a and correction b")
 // clang-format on

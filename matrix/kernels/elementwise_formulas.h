@@ -14,6 +14,16 @@ NERV_FORMULA V flush_tiny(V x) {
     return select(abs(x) < constant<V>(1e-30), constant<V>(0), x);
 }
 
+template <class V>
+NERV_FORMULA V normal_cdf(V x) {
+    return constant<V>(0.5) * erfc(x * constant<V>(-0.70710678118654752));
+}
+
+template <class V>
+NERV_FORMULA V normal_density(V x) {
+    return constant<V>(0.39894228040143268) * exp(constant<V>(-0.5) * x * x);
+}
+
 #define NERV_DEFINE(Name, parameters, value)     \
     struct Name {                                \
         template <class V>                       \
@@ -29,6 +39,9 @@ NERV_DEFINE(FlooredLog, (V a), log(larger(a, constant<V>(0x1p-126))))
 NERV_DEFINE(Sqrt, (V a), sqrt(a))
 NERV_DEFINE(Abs, (V a), abs(a))
 NERV_DEFINE(Tanh, (V a), tanh(a))
+NERV_DEFINE(TanhGrad, (V error, V y), (error * (constant<V>(1) - y * y)))
+NERV_DEFINE(Gelu, (V a), (a * normal_cdf(a)))
+NERV_DEFINE(GeluGrad, (V error, V a), (error * (normal_cdf(a) + a * normal_density(a))))
 NERV_DEFINE(Relu, (V a), select(a < constant<V>(0), constant<V>(0), a))
 NERV_DEFINE(ReluGrad, (V error, V y), select(y > constant<V>(0), error, constant<V>(0)))
 NERV_DEFINE(Sigmoid, (V a), constant<V>(1) / (constant<V>(1) + exp(constant<V>(0) - a)))
