@@ -67,6 +67,27 @@ function checks.value(where, name, value, rule)
     return value
 end
 
+---A list, a row or a column as a new list.
+---@param where string the function that the user called
+---@param name string
+---@param given any
+---@return any[]
+function checks.list(where, name, given)
+    if checks.matrix.accepts(given) and (given:nrow() <= 1 or given:ncol() <= 1) then
+        return given:reshape(1, given:nrow() * given:ncol()):totable()[1]
+    end
+    if type(given) ~= "table" or getmetatable(given) then
+        errors.raise("%s: %s must be a list, not %s", where, name, errors.describe(given))
+    end
+    local list = {}
+    for _ in pairs(given) do
+        local k = #list + 1
+        if given[k] == nil then errors.raise("%s: %s must be a list, but entry %d is missing", where, name, k) end
+        list[k] = given[k]
+    end
+    return list
+end
+
 ---Returns the object before a method's colon if it keeps the rule.
 ---@generic T
 ---@param where string the method that the user called

@@ -1,4 +1,4 @@
--- Layers that apply a function to each element or row, and whose slope follows from their output.
+-- Layers that apply a function to each element or row.
 local Layer = require("nerv.layers.layer")
 local class = require("nerv.class")
 local native = require("nerv.native")
@@ -7,7 +7,8 @@ local support = require("nerv.layers.support")
 ---@param name string
 ---@param forward fun(y: nerv.Matrix, x: nerv.Matrix)
 ---@param backward fun(input_error: nerv.Matrix, output_error: nerv.Matrix, y: nerv.Matrix)
-local function activation(name, forward, backward)
+---@param from_input boolean? `backward` takes the input in place of the output
+local function activation(name, forward, backward, from_input)
     local Activation = class.define(name, "nerv.Layer")
 
     function Activation:__init(id, gconf, conf)
@@ -17,8 +18,8 @@ local function activation(name, forward, backward)
 
     function Activation:propagate(input, output) forward(output[1], input[1]) end
 
-    function Activation:back_propagate(bp_err, next_bp_err, _, output)
-        if next_bp_err[1] then backward(next_bp_err[1], bp_err[1], output[1]) end
+    function Activation:back_propagate(bp_err, next_bp_err, input, output)
+        if next_bp_err[1] then backward(next_bp_err[1], bp_err[1], (from_input and input or output)[1]) end
     end
 
     return Activation
@@ -33,4 +34,6 @@ return {
     SoftmaxLayer = activation("nerv.SoftmaxLayer", native.matrix.softmax, softmax_grad),
     SigmoidLayer = activation("nerv.SigmoidLayer", native.matrix.sigmoid, native.matrix.sigmoid_grad),
     ReluLayer = activation("nerv.ReluLayer", native.matrix.relu, native.ops.relu_grad),
+    TanhLayer = activation("nerv.TanhLayer", native.matrix.tanh, native.ops.tanh_grad),
+    GeluLayer = activation("nerv.GeluLayer", native.ops.gelu, native.ops.gelu_grad, true),
 }

@@ -2,7 +2,7 @@ local Layer = require("nerv.layers.layer")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
-local matrix = require("nerv.matrix")
+local scratch = require("nerv.layers.scratch")
 local support = require("nerv.layers.support")
 
 ---The weighted sum of its inputs, on every output. It is how a DAG joins and forks.
@@ -42,7 +42,7 @@ end
 function CombinerLayer:back_propagate(bp_err, next_bp_err)
     local sum = bp_err[1]
     for port = 2, #self.dim_out do
-        self._error = matrix.reuse(self._error, getmetatable(sum), sum:nrow(), sum:ncol())
+        self._error = scratch(self, "error", getmetatable(sum), sum:nrow(), sum:ncol())
         sum = self._error:add(sum, bp_err[port])
     end
     for port, weight in ipairs(self.lambda) do

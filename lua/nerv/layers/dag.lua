@@ -1,6 +1,5 @@
 local Layer = require("nerv.layers.layer")
 local LayerRepo = require("nerv.layers.repo")
-local ParamRepo = require("nerv.params.repo")
 local Wiring = require("nerv.layers.wiring")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
@@ -8,6 +7,7 @@ local errors = require("nerv.errors")
 local graph_of = require("nerv.layers.graph")
 local params = require("nerv.params")
 local support = require("nerv.layers.support")
+local windows = require("nerv.layers.windows")
 
 ---A layer made of other layers, joined port to port.
 ---@class nerv.DAGLayer: nerv.Layer
@@ -38,6 +38,11 @@ function DAGLayer:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)
     local repo = checks.value("layer " .. id, "sub_layers", conf.sub_layers, class.rule("nerv.LayerRepo"))
     self._graph = graph_of(self, repo, checks.value("layer " .. id, "connections", conf.connections, checks.table))
+    for _, node in ipairs(self._graph.nodes) do
+        if not windows.keeps_frames(node.layer._window) or node.layer._per_utterance then
+            errors.raise("layer %s: its layers must keep the number of rows, but %s does not", id, node.id)
+        end
+    end
     self._flow, self._sublayers = new_flow(self._graph), {}
 
     -- A saved model holds only the layers that are connected. The whole repo often holds this very DAG.
@@ -122,13 +127,7 @@ function DAGLayer:update(bp_err, input, output)
     end
 end
 
-function DAGLayer:get_params()
-    local repos = {}
-    for k, layer in ipairs(self._sublayers) do
-        repos[k] = layer:get_params()
-    end
-    return ParamRepo.merge(repos)
-end
+function DAGLayer:get_params() return support.params_of(self._sublayers) end
 
 ---The layer, and its port, that one of the DAG's own ports leads to.
 ---@param side "input"|"output"

@@ -6,6 +6,7 @@ local errors = require("nerv.errors")
 local matrix = require("nerv.matrix")
 local nerv = require("nerv.namespace")
 local placement = require("nerv.nn.placement")
+local utterances = require("nerv.nn.utterances")
 
 local MOST_SAMPLES = 100
 
@@ -57,7 +58,8 @@ local function judge(probe, target, precision, tolerance)
     return false, verdict:format(off, math.floor(worst.k / ncol), worst.k % ncol, worst.given, worst.measured)
 end
 
-local function check(probe, precision, tolerance)
+local function check(gconfs, probe, precision, tolerance)
+    placement.set_batch(gconfs, probe.rows, probe.lengths)
     local lines, all_right = {}, true
     for k, target in ipairs(probe:run()) do
         local right, verdict = judge(probe, target, precision, tolerance)
@@ -69,6 +71,7 @@ end
 ---@class nerv.GradcheckOptions
 ---@field input table<integer, nerv.Matrix>? values by port, where random ones will not do
 ---@field labels table<integer, nerv.Matrix>? likewise, for ports that have no gradient
+---@field lengths integer[]|nerv.Matrix|nil makes the rows a batch of utterances
 ---@field tolerance number? relative to the largest element of each gradient
 
 ---Checks the gradient of each input and parameter. It calls the layer's `init`, and leaves its parameters as they were.
@@ -78,14 +81,16 @@ end
 ---@return string report a line for each gradient, which says where a wrong one is furthest off
 return function(layer, options)
     checks.value("gradcheck", "the layer", layer, class.rule("nerv.Layer"))
-    local rules = { input = checks.table, labels = checks.table, tolerance = checks.nonnegative }
+    local rules =
+        { input = checks.table, labels = checks.table, lengths = utterances.LENGTHS, tolerance = checks.nonnegative }
     local settings = checks.options("gradcheck", options, rules, { input = {}, labels = {} })
-    local probe = Probe(layer, settings.input, settings.labels)
+    local probe = Probe(layer, settings.input, settings.labels, settings.lengths)
     local precision = PRECISIONS[matrix.type_of(probe.Class)]
         or errors.raise("gradcheck: finite differences need Float or Double, not %s", probe.Class.__typename)
 
     local gconfs, tolerance = placement.gconfs({ layer }), settings.tolerance or precision.tolerance
-    local succeeded, result = pcall(placement.in_mode, gconfs, true, probe.rows, check, probe, precision, tolerance)
+    local succeeded, result =
+        pcall(placement.in_mode, gconfs, true, probe.rows, check, gconfs, probe, precision, tolerance)
     probe:restore_params()
     if not succeeded then error(result, 0) end
     local title = ("layer %s: %s\n"):format(

@@ -15,6 +15,13 @@ local utilities = require("nerv.utilities")
 ---@field dim_out integer[]
 ---@field _conf table what the layer was made with, so that a saved model can make it again
 ---@field _untrained boolean? its parameters get no gradient, by design
+---@field _spans_frames boolean? a row's result depends on other rows of its utterance
+---@field _needs_whole_utterance boolean? it cannot run in chunks
+---@field _per_utterance boolean? its output has a row for each utterance, not for each frame
+---@field _window nerv.Window? the frames that it sees
+---@field _keep_apart fun(self: nerv.Layer, input: nerv.Ports)? gives calls with this list their own inner matrices
+---@field _RULES table<string, nerv.Rule>? for its options
+---@field _DEFAULTS table?
 local Layer = class.define("nerv.Layer")
 
 -- Subclasses never call Layer.__init, so it is the constructor that remembers `conf`.

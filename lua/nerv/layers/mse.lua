@@ -1,6 +1,7 @@
 local Layer = require("nerv.layers.layer")
 local class = require("nerv.class")
-local matrix = require("nerv.matrix")
+local native = require("nerv.native")
+local scratch = require("nerv.layers.scratch")
 local support = require("nerv.layers.support")
 local totals = require("nerv.layers.totals")
 
@@ -26,10 +27,11 @@ function MSELayer:init() totals.reset(self) end
 
 function MSELayer:propagate(input, output)
     local x = input[1]
-    self._squares = matrix.reuse(self._squares, getmetatable(x), x:nrow(), x:ncol())
-    self._scores = matrix.reuse(self._scores, getmetatable(x), x:nrow(), 1)
+    self._squares = scratch(self, "squares", getmetatable(x), x:nrow(), x:ncol())
+    self._scores = scratch(self, "scores", getmetatable(x), x:nrow(), 1)
     local difference = self._squares:add(x, support.target_for(x, input[2]), 1, -1)
-    totals.add(self, self._scores:rowmean(difference:mul_elem(difference, difference)))
+    self._scores:rowmean(difference:mul_elem(difference, difference))
+    totals.add(self, native.ops.zero_padding(self._scores, self._scores, self.gconf.lengths))
     if output and output[1] then output[1]:copy_from(self._scores) end
 end
 

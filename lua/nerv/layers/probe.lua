@@ -3,10 +3,14 @@ local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local gradients = require("nerv.params.gradients")
+local matrix = require("nerv.matrix")
+local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 local params = require("nerv.params")
 local placement = require("nerv.nn.placement")
 local support = require("nerv.layers.support")
+local utterances = require("nerv.nn.utterances")
+local windows = require("nerv.layers.windows")
 
 ---A matrix that the number depends on.
 ---@class nerv.ProbeTarget
@@ -18,6 +22,7 @@ local support = require("nerv.layers.support")
 ---@class nerv.Probe
 ---@field Class nerv.MatrixClass
 ---@field rows integer
+---@field lengths nerv.Matrix?
 ---@field magnitude number the size of the outputs, and so of their rounding errors
 ---@field private layer nerv.Layer
 ---@field private input nerv.Ports
@@ -27,7 +32,7 @@ local support = require("nerv.layers.support")
 ---@field private baseline nerv.Ports
 ---@field private saved table<nerv.MatrixParam, nerv.Matrix>
 ---@field private seed integer
----@overload fun(layer: nerv.Layer, input: table, labels: table): nerv.Probe
+---@overload fun(layer: nerv.Layer, input: table, labels: table, lengths: any): nerv.Probe
 local Probe = class.internal("nerv.Probe")
 
 local USUAL_ROWS = 4
@@ -42,15 +47,21 @@ end
 
 local function is_cross_entropy(layer) return class.is_type(layer, "nerv.SoftmaxCELayer") end
 
-local function rows_of(layer, given)
+local function rows_of(layer, given, lengths)
     for _, ports in ipairs(given) do
         for _, port in ipairs(checks.sorted_keys(ports)) do
             if not layer.dim_in[port] then errors.raise("gradcheck: there is no input %s", errors.describe(port)) end
             checks.value("gradcheck", "input " .. port, ports[port], checks.matrix)
         end
     end
-    local first = select(2, next(given[1])) or select(2, next(given[2]))
-    return first and first:nrow() or USUAL_ROWS
+    local first = select(2, next(given[1])) or not layer._per_utterance and select(2, next(given[2]))
+    if first then return first:nrow() end
+    if not lengths then return USUAL_ROWS end
+    local longest = 0
+    for _, length in ipairs(lengths) do
+        longest = math.max(longest, checks.value("gradcheck", "a length", length, checks.whole))
+    end
+    return longest * #lengths
 end
 
 local function random_input(Class, rows, width, loss)
@@ -59,9 +70,10 @@ local function random_input(Class, rows, width, loss)
     return loss.compressed and scores:argmax():to(Class) or scores:softmax()
 end
 
-function Probe:__init(layer, input, labels)
+function Probe:__init(layer, input, labels, lengths)
     if #layer.dim_out == 0 then errors.raise("gradcheck: layer %s has no output to measure", layer.id) end
-    local Class, rows = params.matrix_class("gradcheck", layer.gconf), rows_of(layer, { input, labels })
+    lengths = lengths and checks.list("gradcheck", "the lengths", lengths)
+    local Class, rows = params.matrix_class("gradcheck", layer.gconf), rows_of(layer, { input, labels }, lengths)
     self.layer, self.Class, self.rows, self.saved = layer, Class, rows, {}
     self.input, self.is_label, self.output, self.weights = {}, {}, {}, {}
     for port, width in ipairs(layer.dim_in) do
@@ -70,8 +82,15 @@ function Probe:__init(layer, input, labels)
         self.input[port] = given and given:to(Class) or random_input(Class, rows, width, loss)
         self.is_label[port] = labels[port] ~= nil
     end
+    if lengths then
+        lengths = utterances.checked_lengths("gradcheck", lengths, self.input[1])
+        self.lengths = utterances.column(lengths, matrix.device_of(Class))
+    end
+    rows = windows.rows_after(layer, rows, lengths and #lengths or 1)
     for port, width in ipairs(layer.dim_out) do
-        self.output[port], self.weights[port] = Class(rows, width), Class(rows, width):uniform(-1, 1)
+        local weights = Class(rows, width):uniform(-1, 1)
+        if not layer._per_utterance then native.ops.zero_padding(weights, weights, self.lengths, layer._window) end
+        self.output[port], self.weights[port] = Class(rows, width), weights
     end
     self.seed = math.floor(nerv.MMatrixDouble(1, 1):uniform(0, 2 ^ 31):get(0, 0))
 end

@@ -1,7 +1,7 @@
 local Layer = require("nerv.layers.layer")
 local class = require("nerv.class")
-local matrix = require("nerv.matrix")
 local native = require("nerv.native")
+local scratch = require("nerv.layers.scratch")
 local support = require("nerv.layers.support")
 local totals = require("nerv.layers.totals")
 
@@ -38,11 +38,11 @@ end
 
 function SoftmaxCELayer:propagate(input, output)
     local x, labels = input[1], input[2]
-    self._gradient = matrix.reuse(self._gradient, getmetatable(x), x:nrow(), x:ncol())
-    self._scores = matrix.reuse(self._scores, getmetatable(x), x:nrow(), 2)
+    self._gradient = scratch(self, "gradient", getmetatable(x), x:nrow(), x:ncol())
+    self._scores = scratch(self, "scores", getmetatable(x), x:nrow(), 2)
     local score = self.compressed and native.ops.softmax_ce or score_distributions
     score(self._gradient, self._scores, x, labels)
-    totals.add(self, self._scores)
+    totals.add(self, native.ops.zero_padding(self._scores, self._scores, self.gconf.lengths))
     if output and output[1] then output[1]:copy_from(self._scores:cols(0, 1)) end
 end
 

@@ -1,4 +1,5 @@
 -- What the library's layers and networks share.
+local ParamRepo = require("nerv.params.repo")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
@@ -35,6 +36,39 @@ function support.require_loss_ports(layer)
     if #layer.dim_out > 1 or (layer.dim_out[1] or 1) ~= 1 then
         errors.raise("layer %s: dim_out must be {1} or {}, not {%s}", layer.id, table.concat(layer.dim_out, ", "))
     end
+end
+
+---Raises an error unless each layer has one input and one output, and takes what the one before it gives.
+---@param layers nerv.Layer[]
+function support.require_chain(layers)
+    for k, layer in ipairs(layers) do
+        layer:check_dim_len(1, 1)
+        local before = layers[k - 1]
+        if before and before.dim_out[1] ~= layer.dim_in[1] then
+            local message = "layer %s takes %d columns, but layer %s before it gives %d"
+            errors.raise(message, layer.id, layer.dim_in[1], before.id, before.dim_out[1])
+        end
+    end
+end
+
+---The entries of `conf` that a layer's class has `_RULES` for, or else its `_DEFAULTS`.
+---@param layer nerv.Layer
+---@param conf table
+---@return table
+function support.settings(layer, conf)
+    local given = {}
+    for name in pairs(layer._RULES) do
+        given[name] = conf[name]
+    end
+    return checks.options("layer " .. layer.id, given, layer._RULES, layer._DEFAULTS)
+end
+
+---How many utterances a layer's batch holds.
+---@param layer nerv.Layer
+---@return integer
+function support.utterance_count(layer)
+    local lengths = layer.gconf.lengths
+    return lengths and checks.value("gconf", "lengths", lengths, checks.matrix):nrow() * lengths:ncol() or 1
 end
 
 ---Returns a loss's target, which must have the prediction's shape: a row or a column would be broadcast unnoticed.
@@ -102,5 +136,16 @@ end
 ---@param layer nerv.Layer|{ _sublayers: nerv.Layer[]? }
 ---@return nerv.Layer[]
 function support.sublayers(layer) return layer._sublayers or {} end
+
+---The parameters of some layers, in their order.
+---@param layers nerv.Layer[]
+---@return nerv.ParamRepo
+function support.params_of(layers)
+    local repos = {}
+    for k, layer in ipairs(layers) do
+        repos[k] = layer:get_params()
+    end
+    return ParamRepo.merge(repos)
+end
 
 return support

@@ -1,6 +1,6 @@
 -- The matrices that flow along a DAG's edges, arranged as the argument lists of its layers.
 local class = require("nerv.class")
-local matrix = require("nerv.matrix")
+local scratch = require("nerv.layers.scratch")
 
 ---One direction of flow: values forward, or gradients backward.
 ---@class nerv.Wiring
@@ -31,10 +31,8 @@ function Wiring:allocate(Class, rows)
     if self.Class == Class and self.rows == rows then return end
     self.rows = nil
     for _, node in ipairs(self.graph.nodes) do
-        for port, edge in ipairs(node.edges.output) do
-            if edge.input.node.layer then
-                self:put(edge, matrix.reuse(self.output[node][port], Class, rows, edge.width))
-            end
+        for _, edge in ipairs(node.edges.output) do
+            if edge.input.node.layer then self:put(edge, scratch(self, edge, Class, rows, edge.width)) end
         end
     end
     self.Class, self.rows = Class, rows

@@ -1,73 +1,21 @@
 -- nerv.nn: networks, built from the same layer classes that classic scripts use.
 local Network = require("nerv.nn.network")
 local Transform = require("nerv.nn.transform")
-local blueprint = require("nerv.nn.blueprint")
+local assembly = require("nerv.nn.assembly")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local makers = require("nerv.nn.makers")
+local matrix = require("nerv.matrix")
 local model_file = require("nerv.nn.model_file")
 local placement = require("nerv.nn.placement")
+local utterances = require("nerv.nn.utterances")
 
 local nn = {}
 
-for _, family in ipairs({ makers, require("nerv.nn.recurrent_makers") }) do
+for _, family in ipairs({ makers, require("nerv.nn.recurrent_makers"), require("nerv.nn.sequence_makers") }) do
     for name, maker in pairs(family) do
         nn[name] = maker
-    end
-end
-
-local function is_layer(value) return class.is_type(value, "nerv.Layer") end
-
-local PART = checks.rule(
-    "a layer, or a maker such as nn.relu()",
-    function(part) return is_layer(part) or class.is_type(part, "nerv.LayerMaker") end
-)
-
-local function checked_parts(parts)
-    local count = #checks.sorted_keys(checks.value("nn.sequential", "the layers", parts, checks.table))
-    if count == 0 or getmetatable(parts) then
-        errors.raise("nn.sequential: the layers must be a list of at least one")
-    end
-    local list, by_id = {}, {}
-    for k = 1, count do
-        local part = checks.value("nn.sequential", "entry " .. k, parts[k], PART)
-        if part.id then
-            if by_id[part.id] and not (by_id[part.id] == part and is_layer(part)) then
-                errors.raise("nn.sequential: two layers have the id %s", part.id)
-            end
-            by_id[part.id] = part
-        end
-        list[k] = part
-    end
-    return list, by_id
-end
-
--- Layers that already exist decide "auto". Any that are on another device are replaced by copies.
-local function settle_device(parts, wanted)
-    local device = wanted ~= "auto" and placement.resolve("nn.sequential", wanted) or nil
-    local strays, places = {}, {}
-    for k, part in ipairs(parts) do
-        local own = is_layer(part) and placement.device_of(part) or nil
-        device = device or own
-        if own and own ~= device then
-            table.insert(strays, part)
-            table.insert(places, k)
-        end
-    end
-    device = device or placement.resolve("nn.sequential", "auto")
-    for n, copy in ipairs(blueprint.copy_layers(strays, device)) do
-        parts[places[n]] = copy
-    end
-    return device
-end
-
-local function unused_id(kind, taken)
-    for number = 1, math.huge do
-        if not taken[kind .. number] then
-            taken[kind .. number] = true
-            return kind .. number
-        end
     end
 end
 
@@ -82,26 +30,21 @@ end
 ---@param options nerv.SequentialOptions?
 ---@return nerv.Network
 function nn.sequential(parts, options)
-    local layers, taken = checked_parts(parts)
+    local layers = assembly.checked_parts("nn.sequential", parts)
     local settings = checks.options("nn.sequential", options, {
         dim_in = checks.count,
         device = placement.DEVICE,
         transform = class.rule("nerv.Transform"),
         metadata = checks.table,
     }, { device = "auto" })
-    local width = is_layer(layers[1]) and layers[1].dim_in[1] or settings.dim_in
+    local width = assembly.is_layer(layers[1]) and layers[1].dim_in[1] or settings.dim_in
     if not width then errors.raise("nn.sequential: the option dim_in, the width of the input, is needed") end
     if settings.dim_in and settings.dim_in ~= width then
         errors.raise("nn.sequential: dim_in is %d, but layer %s takes %d columns", settings.dim_in, layers[1].id, width)
     end
 
-    local device = settle_device(layers, settings.device)
-    local gconf = placement.gconf(device)
-    for k, part in ipairs(layers) do
-        if not is_layer(part) then layers[k] = part.build(part.id or unused_id(part.kind, taken), gconf, { width }) end
-        width = layers[k].dim_out[1]
-    end
-    return Network(layers, device, settings)
+    local device = assembly.settle_device("nn.sequential", layers, settings.device)
+    return Network(assembly.build(layers, placement.gconf(device), width, ""), device, settings)
 end
 
 ---A callable that turns a recording into a network's input.
@@ -117,6 +60,32 @@ function nn.load(path, options)
     checks.value("nn.load", "the path", path, checks.string)
     local wanted = checks.options("nn.load", options, { device = placement.DEVICE }, { device = "auto" }).device
     return model_file.load(path, placement.resolve("nn.load", wanted), nn.sequential)
+end
+
+---Utterances as one matrix, padded with zeros to the longest: frame t of utterance b, of B, is row t B + b.
+---```lua
+---local x, lengths = nerv.nn.pack({ nerv.MMatrixFloat(5, 40), nerv.MMatrixFloat(3, 40) })
+---print(x:nrow(), lengths:get(1, 0)) --> 10
+---```
+---@param list nerv.Matrix[] of one width
+---@return nerv.Matrix batch of the first one's class
+---@return nerv.Matrix lengths a column of Int on the host
+function nn.pack(list)
+    local lengths = utterances.lengths_of("nn.pack", list)
+    local batch = utterances.pack(list, utterances.measure(lengths), #list, matrix.type_of(list[1]))
+    return batch, utterances.column(lengths, "host")
+end
+
+---The utterances of a batch, each as a new matrix without its padding.
+---```lua
+---print(nerv.nn.unpack(nerv.MMatrixFloat(10, 40), { 5, 3 })[2]:nrow()) --> 3
+---```
+---@param batch nerv.Matrix
+---@param lengths integer[]|nerv.Matrix
+---@return nerv.Matrix[]
+function nn.unpack(batch, lengths)
+    checks.value("nn.unpack", "the batch", batch, checks.matrix)
+    return utterances.unpack(batch, utterances.checked_lengths("nn.unpack", lengths, batch))
 end
 
 return nn

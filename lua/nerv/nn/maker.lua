@@ -1,7 +1,11 @@
--- A maker stands for a layer whose input width and device are not known yet.
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 
+---A layer whose input width and device are not known yet. `nn.sequential` builds it, as a trainer does its loss.
+---```lua
+---local hidden = nerv.nn.affine(64, { id = "hidden" })
+---print(nerv.nn.sequential({ hidden }, { dim_in = 40, device = "host" }):params()[1].id) --> hidden.weight
+---```
 ---@class nerv.LayerMaker
 ---@field kind string what the layer's id starts with, unless one is given
 ---@field id string?

@@ -1,27 +1,14 @@
--- A maker stands for a layer whose input width and device are not known yet.
+-- The makers of the layers that treat each row alone.
 local AffineLayer = require("nerv.layers.affine")
 local MSELayer = require("nerv.layers.mse")
 local SoftmaxCELayer = require("nerv.layers.softmax_ce")
 local activations = require("nerv.layers.activations")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
+local maker = require("nerv.nn.maker")
 local params = require("nerv.params")
 
----@class nerv.LayerMaker
----@field kind string what the layer's id starts with, unless one is given
----@field id string?
----@field build fun(id: string, gconf: table, dim_in: integer[]): nerv.Layer
-local LayerMaker = class.internal("nerv.LayerMaker")
-
----@class nerv.MakerOptions
----@field id string? names the layer, and so its parameters
-
 local makers = {}
-
-local function maker(kind, options, build)
-    local id = checks.options("nn." .. kind, options, { id = checks.string }).id
-    return setmetatable({ kind = kind, id = id, build = build }, LayerMaker)
-end
 
 ---x weight + bias. Both start uniform within 1 / sqrt(the input's width), as in PyTorch.
 ---@param width integer
@@ -53,6 +40,24 @@ function makers.sigmoid(options) return same_width("sigmoid", activations.Sigmoi
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
 function makers.relu(options) return same_width("relu", activations.ReluLayer, options) end
+
+---The hyperbolic tangent of each element.
+---```lua
+---local net = nerv.nn.sequential({ nerv.nn.tanh() }, { dim_in = 1, device = "host" })
+---print(net:forward(nerv.MMatrixFloat({ { 1 } })):get(0, 0)) --> 0.7615
+---```
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.tanh(options) return same_width("tanh", activations.TanhLayer, options) end
+
+---Each element x times the probability that a standard normal number is below x. This is GELU's exact form.
+---```lua
+---local net = nerv.nn.sequential({ nerv.nn.gelu() }, { dim_in = 1, device = "host" })
+---print(net:forward(nerv.MMatrixFloat({ { 1 } })):get(0, 0)) --> 0.8413
+---```
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.gelu(options) return same_width("gelu", activations.GeluLayer, options) end
 
 ---Each row as probabilities. Leave it out before `nn.softmax_ce`, which takes scores.
 ---@param options nerv.MakerOptions?

@@ -1,14 +1,22 @@
 -- A network: layers in a row, on one device.
-local ParamRepo = require("nerv.params.repo")
+local Stream = require("nerv.nn.stream")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local exchange = require("nerv.nn.exchange")
 local matrix = require("nerv.matrix")
 local model_file = require("nerv.nn.model_file")
+local native = require("nerv.native")
 local placement = require("nerv.nn.placement")
 local support = require("nerv.layers.support")
+local utterances = require("nerv.nn.utterances")
+local windows = require("nerv.layers.windows")
 
+---Layers in a row, on one device. `nn.sequential` and `nn.load` make it, and printing it lists the layers.
+---```lua
+---local nn = nerv.nn
+---local net = nn.sequential({ nn.tdnn(64), nn.relu(), nn.affine(10) }, { dim_in = 40, device = "host" })
+---```
 ---@class nerv.Network
 ---@field device nerv.Device
 ---@field dim_in integer
@@ -22,22 +30,11 @@ local Network = class.internal("nerv.Network")
 
 local NETWORK = class.rule("nerv.Network")
 
-local function require_chain(layers)
-    for k, layer in ipairs(layers) do
-        layer:check_dim_len(1, 1)
-        local before = layers[k - 1]
-        if before and before.dim_out[1] ~= layer.dim_in[1] then
-            local message = "layer %s takes %d columns, but layer %s before it gives %d"
-            errors.raise(message, layer.id, layer.dim_in[1], before.id, before.dim_out[1])
-        end
-    end
-end
-
 ---@param layers nerv.Layer[]
 ---@param device nerv.Device
 ---@param extras { transform: nerv.Transform?, metadata: table? }
 function Network:__init(layers, device, extras)
-    require_chain(layers)
+    support.require_chain(layers)
     self._layers, self._gconfs, self.device = layers, placement.gconfs(layers), device
     self.dim_in, self.dim_out = layers[1].dim_in[1], layers[#layers].dim_out[1]
     self.transform, self.metadata = extras.transform, extras.metadata or {}
@@ -46,17 +43,19 @@ function Network:__init(layers, device, extras)
 end
 
 ---The layers, which `nn.sequential` can reuse with their weights.
+---```lua
+---print(net:layers()[2].id) --> relu1
+---```
 ---@return nerv.Layer[]
 function Network:layers() return { unpack(checks.receiver("layers", self, NETWORK)._layers) } end
 
 ---The parameters in the order of their layers. Each has an `id`, and its matrix in `trans`.
+---```lua
+---print(net:params()[1].id) --> tdnn1.weight
+---```
 ---@return nerv.MatrixParam[]
 function Network:params()
-    local repos, list = {}, {}
-    for k, layer in ipairs(checks.receiver("params", self, NETWORK)._layers) do
-        repos[k] = layer:get_params()
-    end
-    local all = ParamRepo.merge(repos)
+    local all, list = support.params_of(checks.receiver("params", self, NETWORK)._layers), {}
     for k, id in ipairs(all:ids()) do
         list[k] = all.params[id]
     end
@@ -80,32 +79,76 @@ local function layers_up_to(net, id)
     errors.raise("forward: there is no layer %s; the layers are %s", id, table.concat(ids, ", "))
 end
 
-local function propagate(layers, x)
-    local Class, rows = getmetatable(x), x:nrow()
+local function propagate(net, layers, x, lengths)
+    local Class, count = getmetatable(x), lengths and #lengths or 1
+    local column = lengths and utterances.column(lengths, net.device)
+    if lengths then x = native.ops.zero_padding(x:create(), x, column) end
     for _, layer in ipairs(layers) do
-        local y = Class(rows, layer.dim_out[1])
-        if rows > 0 then
-            placement.prepare(layer, rows)
+        local y = Class(windows.rows_after(layer, x:nrow(), count), layer.dim_out[1])
+        if y:nrow() > 0 then
+            placement.set_batch(net._gconfs, x:nrow(), column)
+            placement.prepare(layer, x:nrow())
             support.call(layer, "propagate", { x }, { y })
         end
-        x = y
+        if lengths and not windows.keeps_frames(layer._window) then
+            lengths = windows.lengths_after(layer, lengths)
+            column = utterances.column(lengths, net.device)
+        end
+        x = lengths and native.ops.zero_padding(y, y, column) or y
     end
+    return { x, lengths }
+end
+
+local FORWARD_OPTIONS = { upto = checks.string, lengths = utterances.LENGTHS }
+
+---@class nerv.ForwardOptions
+---@field upto string? the id of the last layer to run
+---@field lengths integer[]|nerv.Matrix|nil of the utterances in a batch that `nn.pack` made
+
+---Runs the network in evaluation mode, and returns a new matrix on its device.
+---A list of utterances runs as one batch, and gives a list. A batch with `lengths` gives a batch and its lengths.
+---```lua
+---print(net:forward(nerv.MMatrixFloat(100, 40)):ncol()) --> 10
+---local outputs = net:forward({ nerv.MMatrixFloat(100, 40), nerv.MMatrixFloat(70, 40) })
+---print(outputs[2]:nrow()) --> 70
+---```
+---@param x nerv.Matrix|nerv.Matrix[] any number of rows, on either device
+---@param options nerv.ForwardOptions?
+---@return any output a matrix, or a list of them
+---@return nerv.Matrix? lengths a column of Int on the host
+function Network:forward(x, options)
+    checks.receiver("forward", self, NETWORK)
+    local settings, is_list, lengths = checks.options("forward", options, FORWARD_OPTIONS), utterances.is_list(x), nil
+    if is_list then
+        if settings.lengths then errors.raise("forward: a list of utterances takes no lengths") end
+        if next(x) == nil then return {} end
+        lengths = utterances.lengths_of("forward", x, self.dim_in)
+        x = utterances.pack(x, utterances.measure(lengths), #lengths, "Float")
+    end
+    self:_require_input("forward", x)
+    lengths = lengths or settings.lengths and utterances.checked_lengths("forward", settings.lengths, x)
+    local layers = settings.upto and layers_up_to(self, settings.upto) or self._layers
+    x = matrix.brought_to(x, matrix.class(self.device, "Float"))
+    x, lengths = unpack(placement.in_mode(self._gconfs, false, x:nrow(), propagate, self, layers, x, lengths))
+    if is_list then return utterances.unpack(x, lengths) end
+    if lengths then return x, utterances.column(lengths, "host") end
     return x
 end
 
----Runs the network in evaluation mode, and returns a new matrix on its device.
----@param x nerv.Matrix any number of rows, on either device
----@param options { upto: string? }? `upto` names the last layer to run
----@return nerv.Matrix
-function Network:forward(x, options)
-    checks.receiver("forward", self, NETWORK):_require_input("forward", x)
-    local upto = checks.options("forward", options, { upto = checks.string }).upto
-    local layers = upto and layers_up_to(self, upto) or self._layers
-    x = matrix.brought_to(x, matrix.class(self.device, "Float"))
-    return placement.in_mode(self._gconfs, false, x:nrow(), propagate, layers, x)
-end
+---Starts an utterance that arrives in chunks. The stream's outputs, joined, are what `forward` gives for the whole.
+---```lua
+---local stream = net:stream()
+---local early = stream:forward(nerv.MMatrixFloat(20, 40))
+---print(early:nrow(), stream:finish():nrow()) --> 19
+---```
+---@return nerv.NetworkStream
+function Network:stream() return Stream(checks.receiver("stream", self, NETWORK)) end
 
 ---Writes the layers, weights, transform and metadata to a safetensors file.
+---```lua
+---net:save("model.safetensors")
+---print(nn.load("model.safetensors").dim_out) --> 10
+---```
 ---@param path string
 function Network:save(path)
     model_file.save(checks.value("save", "the path", path, checks.string), checks.receiver("save", self, NETWORK))

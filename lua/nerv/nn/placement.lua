@@ -46,8 +46,19 @@ function placement.gconfs(layers, found)
     return found
 end
 
----Runs `body(...)` with `training` and `batch_size` set in each `gconf`. A script may share those tables with a
----classic loop, so they are put back afterwards.
+---Within `in_mode`, tells the layers about the batch that the next of them will get.
+---@param gconfs table<table, true>
+---@param rows integer
+---@param lengths nerv.Matrix?
+---@param carry table?
+function placement.set_batch(gconfs, rows, lengths, carry)
+    for gconf in pairs(gconfs) do
+        gconf.batch_size, gconf.lengths, gconf.carry = rows, lengths, carry
+    end
+end
+
+---Runs `body(...)` with `training` and a batch of one utterance set in each `gconf`. A script may share those tables
+---with a classic loop, so they are put back afterwards.
 ---@param gconfs table<table, true>
 ---@param training boolean
 ---@param rows integer
@@ -57,12 +68,13 @@ end
 function placement.in_mode(gconfs, training, rows, body, ...)
     local before = {}
     for gconf in pairs(gconfs) do
-        before[gconf] = { gconf.training, gconf.batch_size }
-        gconf.training, gconf.batch_size = training, rows
+        before[gconf] = { gconf.training, gconf.batch_size, gconf.lengths, gconf.carry }
+        gconf.training = training
     end
+    placement.set_batch(gconfs, rows)
     local succeeded, result = pcall(body, ...)
     for gconf, saved in pairs(before) do
-        gconf.training, gconf.batch_size = saved[1], saved[2]
+        gconf.training, gconf.batch_size, gconf.lengths, gconf.carry = saved[1], saved[2], saved[3], saved[4]
     end
     if not succeeded then error(result, 0) end
     return result

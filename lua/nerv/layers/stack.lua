@@ -1,0 +1,42 @@
+local Layer = require("nerv.layers.layer")
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local errors = require("nerv.errors")
+local native = require("nerv.native")
+local windows = require("nerv.layers.windows")
+
+---Every `frames` frames side by side as one, with zeros after an utterance's end. `nn.stack` makes it.
+---```lua
+---local stack = nerv.StackLayer("stack", {}, { dim_in = { 1 }, dim_out = { 2 }, frames = 2 })
+---local y = nerv.MMatrixFloat(2, 2)
+---stack:propagate({ nerv.MMatrixFloat({ { 1 }, { 2 }, { 3 } }) }, { y })
+---print(y:get(1, 0), y:get(1, 1)) --> 3
+---```
+---@class nerv.StackLayer: nerv.Layer
+local StackLayer = class.define("nerv.StackLayer", "nerv.Layer")
+
+StackLayer._spans_frames = true
+
+---@param id string
+---@param gconf table
+---@param conf table `dim_in`, `dim_out`, `frames`, and `stride`, which is `frames` unless given
+function StackLayer:__init(id, gconf, conf)
+    Layer.__init(self, id, gconf, conf)
+    self:check_dim_len(1, 1)
+    local size = checks.value("layer " .. id, "frames", conf.frames, windows.FRAMES)
+    local stride = checks.value("layer " .. id, "stride", conf.stride or size, windows.FRAMES)
+    if self.dim_out[1] ~= size * self.dim_in[1] then
+        errors.raise("layer %s: dim_out must be {%d}, not {%d}", id, size * self.dim_in[1], self.dim_out[1])
+    end
+    self._window = { size = size, dilation = 1, stride = stride, left = 0, right = size - 1 }
+end
+
+function StackLayer:propagate(input, output)
+    native.ops.unfold(output[1], input[1], self.gconf.lengths, windows.current(self))
+end
+
+function StackLayer:back_propagate(bp_err, next_bp_err)
+    if next_bp_err[1] then native.ops.fold(next_bp_err[1], bp_err[1], self.gconf.lengths, self._window) end
+end
+
+return StackLayer

@@ -1,0 +1,98 @@
+local Layer = require("nerv.layers.layer")
+local ParamRepo = require("nerv.params.repo")
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local native = require("nerv.native")
+local scratch = require("nerv.layers.scratch")
+local support = require("nerv.layers.support")
+local windows = require("nerv.layers.windows")
+
+---A convolution over time: the frames that the kernel sees, side by side, times ltp, plus bp. `nn.tdnn` makes it.
+---```lua
+---local net = nerv.nn.sequential({ nerv.nn.tdnn(8, { kernel = 3 }) }, { dim_in = 40, device = "host" })
+---print(net:layers()[1].ltp.trans:nrow()) --> 120
+---```
+---@class nerv.TdnnLayer: nerv.Layer
+---@field ltp nerv.MatrixParam `dim_in` rows for each frame of the kernel, the earliest first
+---@field bp nerv.MatrixParam
+local TdnnLayer = class.define("nerv.TdnnLayer", "nerv.Layer")
+
+TdnnLayer._spans_frames = true
+
+-- The frames of zeros before and after an utterance, for a kernel that reaches this far.
+local NAMED_PADDINGS = {
+    same = function(reach) return math.floor(reach / 2), math.ceil(reach / 2) end,
+    causal = function(reach) return reach, 0 end,
+    valid = function() return 0, 0 end,
+}
+
+local PADDING = checks.rule(
+    '"same", "causal", "valid" or a number of frames',
+    function(padding) return NAMED_PADDINGS[padding] or padding == 0 or windows.FRAMES.accepts(padding) end
+)
+
+TdnnLayer._RULES = { kernel = windows.FRAMES, dilation = windows.FRAMES, stride = windows.FRAMES, padding = PADDING }
+TdnnLayer._DEFAULTS = { kernel = 3, dilation = 1, stride = 1, padding = "same" }
+
+---@param id string
+---@param gconf table
+---@param conf table `dim_in`, `dim_out`, `ltp`, `bp`, and the options of `nn.tdnn`
+function TdnnLayer:__init(id, gconf, conf)
+    Layer.__init(self, id, gconf, conf)
+    self:check_dim_len(1, 1)
+    local given = support.settings(self, conf)
+    local left, right = given.padding, given.padding
+    if NAMED_PADDINGS[left] then
+        left, right = NAMED_PADDINGS[left]((given.kernel - 1) * given.dilation)
+    end
+    self._window = { size = given.kernel, dilation = given.dilation, stride = given.stride, left = left, right = right }
+    self.ltp = support.require_param(self, conf, "ltp", given.kernel * self.dim_in[1], self.dim_out[1])
+    self.bp = support.require_param(self, conf, "bp", 1, self.dim_out[1])
+end
+
+function TdnnLayer:init()
+    self.ltp:train_init()
+    self.bp:train_init()
+end
+
+local function room_to_unfold(layer, y)
+    return scratch(layer, "unfolded", getmetatable(y), y:nrow(), layer.ltp.trans:nrow())
+end
+
+-- Unfolding again for the update costs little beside the product, and lets one layer stand at several places.
+local function unfolded(layer, x, y)
+    return native.ops.unfold(room_to_unfold(layer, y), x, layer.gconf.lengths, windows.current(layer))
+end
+
+function TdnnLayer:propagate(input, output)
+    local y = output[1]
+    y:mul(unfolded(self, input[1], y), self.ltp.trans):add_row(self.bp.trans)
+    native.ops.zero_padding(y, y, self.gconf.lengths, self._window)
+end
+
+function TdnnLayer:back_propagate(bp_err, next_bp_err)
+    if not next_bp_err[1] then return end
+    local at_windows = room_to_unfold(self, bp_err[1]):mul(bp_err[1], self.ltp.trans, "N", "T")
+    native.ops.fold(next_bp_err[1], at_windows, self.gconf.lengths, self._window)
+end
+
+function TdnnLayer:update(bp_err, input)
+    local dy = bp_err[1]
+    if self.gconf.lengths then
+        local clean = scratch(self, "error", getmetatable(dy), dy:nrow(), dy:ncol())
+        dy = native.ops.zero_padding(clean, dy, self.gconf.lengths, self._window)
+    end
+    support.update_affine(self.ltp, self.bp, unfolded(self, input[1], dy), dy)
+end
+
+function TdnnLayer:get_params() return ParamRepo({ self.ltp, self.bp }) end
+
+function TdnnLayer:_torch_tensors()
+    local shape = { self.dim_out[1], self.dim_in[1], self._window.size }
+    return {
+        { name = "weight", values = self.ltp.trans, shape = shape, axes = { 3, 2, 1 } },
+        { name = "bias", values = self.bp.trans, shape = self.dim_out },
+    }
+end
+
+return TdnnLayer

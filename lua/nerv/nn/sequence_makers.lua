@@ -1,0 +1,186 @@
+-- The makers of the layers that networks over utterances are built from.
+local CTCLayer = require("nerv.layers.ctc")
+local EmbeddingLayer = require("nerv.layers.embedding")
+local LayerNormLayer = require("nerv.layers.layer_norm")
+local ResidualLayer = require("nerv.layers.residual")
+local SpecAugmentLayer = require("nerv.layers.spec_augment")
+local StackLayer = require("nerv.layers.stack")
+local TdnnLayer = require("nerv.layers.tdnn")
+local assembly = require("nerv.nn.assembly")
+local checks = require("nerv.checks")
+local maker = require("nerv.nn.maker")
+local matrix = require("nerv.matrix")
+local params = require("nerv.params")
+local windows = require("nerv.layers.windows")
+
+local makers = {}
+
+local function param(Class, id, gconf, nrow, ncol)
+    local made = Class(id, gconf)
+    made.trans = gconf.cumat_type(nrow, ncol)
+    return made
+end
+
+local function with(settings, conf)
+    for name, value in pairs(settings) do
+        if name ~= "id" then conf[name] = value end
+    end
+    return conf
+end
+
+---@class nerv.TdnnOptions: nerv.MakerOptions
+---@field kernel integer? how many frames each output frame sees; 3 by default
+---@field dilation integer? the step between them; 1 by default
+---@field stride integer? the step between output frames; 1 by default
+---@field padding "same"|"causal"|"valid"|integer|nil frames of zeros around an utterance; "same" by default
+
+---A time-delay layer: a convolution over frames, as PyTorch's Conv1d.
+---"same" padding centres the kernel and "causal" ends it at the frame; with either, T frames give ceil(T / stride).
+---"valid" adds no zeros, and a number adds that many frames of them on each side.
+---```lua
+---local tdnn = nerv.nn.tdnn(64, { kernel = 3, dilation = 2, stride = 2 })
+---local net = nerv.nn.sequential({ tdnn }, { dim_in = 40, device = "host" })
+---print(net:forward(nerv.MMatrixFloat(101, 40)):nrow()) --> 51
+---```
+---@param width integer
+---@param options nerv.TdnnOptions?
+---@return nerv.LayerMaker
+function makers.tdnn(width, options)
+    checks.value("nn.tdnn", "the width", width, checks.count)
+    return maker("tdnn", options, function(id, gconf, dim_in, settings)
+        local seen = settings.kernel * dim_in[1]
+        local ltp = param(params.LinearTransParam, id .. ".weight", gconf, seen, width)
+        local bp = param(params.BiasParam, id .. ".bias", gconf, 1, width)
+        ltp.trans:uniform(-1 / math.sqrt(seen), 1 / math.sqrt(seen))
+        bp.trans:uniform(-1 / math.sqrt(seen), 1 / math.sqrt(seen))
+        return TdnnLayer(id, gconf, with(settings, { dim_in = dim_in, dim_out = { width }, ltp = ltp, bp = bp }))
+    end, TdnnLayer._RULES, TdnnLayer._DEFAULTS)
+end
+
+---@class nerv.StackOptions: nerv.MakerOptions
+---@field stride integer? the step between output frames; by default as many as are stacked
+
+---Puts frames side by side, so that T of them give ceil(T / stride) wider ones. The last are filled up with zeros.
+---```lua
+---local net = nerv.nn.sequential({ nerv.nn.stack(3) }, { dim_in = 40, device = "host" })
+---print(net:forward(nerv.MMatrixFloat(100, 40)):nrow()) --> 34
+---```
+---@param frames integer
+---@param options nerv.StackOptions?
+---@return nerv.LayerMaker
+function makers.stack(frames, options)
+    checks.value("nn.stack", "the number of frames", frames, windows.FRAMES)
+    return maker("stack", options, function(id, gconf, dim_in, settings)
+        local conf = { dim_in = dim_in, dim_out = { frames * dim_in[1] }, frames = frames }
+        return StackLayer(id, gconf, with(settings, conf))
+    end, { stride = windows.FRAMES })
+end
+
+---@class nerv.LayerNormOptions: nerv.MakerOptions
+---@field epsilon number? added to the variance; 1e-5 by default
+
+---Gives each row mean 0 and variance 1, and then a learnt gain (`ID.weight`, from 1) and bias (`ID.bias`, from 0).
+---```lua
+---local net = nerv.nn.sequential({ nerv.nn.layer_norm() }, { dim_in = 2, device = "host" })
+---print(net:forward(nerv.MMatrixFloat({ { 10, 30 } })):get(0, 1)) --> 1
+---```
+---@param options nerv.LayerNormOptions?
+---@return nerv.LayerMaker
+function makers.layer_norm(options)
+    return maker("layer_norm", options, function(id, gconf, dim_in, settings)
+        local gain = param(params.BiasParam, id .. ".weight", gconf, 1, dim_in[1])
+        local bias = param(params.BiasParam, id .. ".bias", gconf, 1, dim_in[1])
+        gain.trans:fill(1)
+        local conf = { dim_in = dim_in, dim_out = dim_in, gain = gain, bias = bias }
+        return LayerNormLayer(id, gconf, with(settings, conf))
+    end, LayerNormLayer._RULES, LayerNormLayer._DEFAULTS)
+end
+
+---Looks up a learnt row for each index in a column. The rows, `ID.weight`, start standard normal, as in PyTorch.
+---```lua
+---local net = nerv.nn.sequential({ nerv.nn.embedding(1000, 16) }, { dim_in = 1, device = "host" })
+---print(net:forward(nerv.MMatrixInt({ { 7 }, { 999 } })):ncol()) --> 16
+---```
+---@param count integer the indices run from 0 to count - 1
+---@param width integer
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.embedding(count, width, options)
+    checks.value("nn.embedding", "the count", count, EmbeddingLayer._COUNT)
+    checks.value("nn.embedding", "the width", width, checks.count)
+    return maker("embedding", options, function(id, gconf, dim_in)
+        local weight = param(params.LinearTransParam, id .. ".weight", gconf, count, width)
+        weight.trans:normal()
+        return EmbeddingLayer(id, gconf, { dim_in = dim_in, dim_out = { width }, count = count, weight = weight })
+    end)
+end
+
+---x plus what some layers make of x. They must keep its width and its number of frames.
+---```lua
+---local nn = nerv.nn
+---local block = nn.residual({ nn.layer_norm(), nn.tdnn(40), nn.gelu() })
+---print(nn.sequential({ block }, { dim_in = 40, device = "host" }):params()[3].id) --> residual1.tdnn1.weight
+---```
+---@param parts (nerv.LayerMaker|nerv.Layer)[]
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.residual(parts, options)
+    parts = assembly.checked_parts("nn.residual", parts)
+    return maker("residual", options, function(id, gconf, dim_in)
+        local placed = { unpack(parts) }
+        assembly.settle_device("nn.residual", placed, matrix.device_of(gconf.cumat_type))
+        local layers = assembly.build(placed, gconf, dim_in[1], id .. ".")
+        return ResidualLayer(id, gconf, { dim_in = dim_in, dim_out = dim_in, layers = layers })
+    end)
+end
+
+---@class nerv.SpecAugmentOptions: nerv.MakerOptions
+---@field time_masks integer? bands of frames in each utterance; 2 by default
+---@field time_width integer? the most frames in one; 70 by default
+---@field time_share number? the largest share of its utterance that one may take; 0.2 by default
+---@field freq_masks integer? bands of columns; 2 by default
+---@field freq_width integer? the most columns in one; 15 by default
+
+---SpecAugment's masks: while training, zeroes random bands of frames and of columns, anew for each utterance.
+---```lua
+---local masks = nerv.nn.spec_augment({ time_width = 10, freq_width = 8 })
+---local net = nerv.nn.sequential({ masks, nerv.nn.tdnn(64) }, { dim_in = 40, device = "host" })
+---```
+---@param options nerv.SpecAugmentOptions?
+---@return nerv.LayerMaker
+function makers.spec_augment(options)
+    return maker(
+        "spec_augment",
+        options,
+        function(id, gconf, dim_in, settings)
+            return SpecAugmentLayer(id, gconf, with(settings, { dim_in = dim_in, dim_out = dim_in }))
+        end,
+        SpecAugmentLayer._RULES,
+        SpecAugmentLayer._DEFAULTS
+    )
+end
+
+---@class nerv.CtcOptions: nerv.MakerOptions
+---@field blank integer? the class that stands for no label; 0 by default
+
+---The loss for transcripts without alignments. It takes scores, so leave out any softmax. Targets are lists of labels.
+---```lua
+---local net = nerv.nn.sequential({ nerv.nn.tdnn(11) }, { dim_in = 40, device = "host" })
+---local trainer = nerv.Trainer(net, { loss = nerv.nn.ctc(), optimizer = nerv.optim.sgd({ lrate = 0.01 }) })
+---trainer:step({ nerv.MMatrixFloat(50, 40), nerv.MMatrixFloat(30, 40) }, { { 4, 2, 2 }, { 7 } })
+---```
+---@param options nerv.CtcOptions?
+---@return nerv.LayerMaker
+function makers.ctc(options)
+    return maker(
+        "ctc",
+        options,
+        function(id, gconf, dim_in, settings)
+            return CTCLayer(id, gconf, { dim_in = dim_in, dim_out = { 1 }, blank = settings.blank })
+        end,
+        { blank = checks.whole },
+        { blank = 0 }
+    )
+end
+
+return makers
