@@ -28,10 +28,13 @@ __global__ void normalize_rows(const __grid_constant__ LayerNorm kernel) {
         for (Index j = threadIdx.x; j < ncol; j += blockDim.x) kernel.out.row<T>(i)[j] = formula(j);
     };
 
-    const T mean = mean_of([&](Index j) { return x[j]; });
-    const T scale =
-        1 / sqrt(mean_of([&](Index j) { return (x[j] - mean) * (x[j] - mean); }) + static_cast<T>(kernel.epsilon));
-    const auto z = [&](Index j) { return (x[j] - mean) * scale; };
+    // Measuring from one of the row's own values keeps the mean's rounding small beside their spread.
+    const T origin = x[0];
+    const T mean = mean_of([&](Index j) { return x[j] - origin; });
+    const auto centred = [&](Index j) { return x[j] - origin - mean; };
+    const T variance = mean_of([&](Index j) { return centred(j) * centred(j); });
+    const T scale = 1 / sqrt(variance + static_cast<T>(kernel.epsilon));
+    const auto z = [&](Index j) { return centred(j) * scale; };
 
     if (kernel.output == LayerNorm::values) {
         write([&](Index j) { return z(j) * gain[j] + other[j]; });

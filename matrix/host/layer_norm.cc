@@ -55,8 +55,10 @@ void normalize_row(const LayerNorm& kernel, Index i) {
     const T* other = kernel.other.row<T>(kernel.output == LayerNorm::values ? 0 : i);
     T* out = kernel.out.row<T>(i);
 
-    const V mean = constant<V>(row.mean([&](Index j) HWY_ATTR { return row.load(x, j); }));
-    const auto centred = [&](Index j) HWY_ATTR { return row.load(x, j) - mean; };
+    // Measuring from one of the row's own values keeps the mean's rounding small beside their spread.
+    const auto offset = [&](Index j) HWY_ATTR { return row.load(x, j) - constant<V>(x[0]); };
+    const V mean = constant<V>(row.mean(offset));
+    const auto centred = [&](Index j) HWY_ATTR { return offset(j) - mean; };
     const double variance = row.mean([&](Index j) HWY_ATTR { return centred(j) * centred(j); });
     const V scale = constant<V>(1 / std::sqrt(variance + kernel.epsilon));
     const auto z = [&](Index j) HWY_ATTR { return centred(j) * scale; };

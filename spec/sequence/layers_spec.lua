@@ -86,6 +86,13 @@ support.on_each_device("the layer", function(device)
         end)
     end
 
+    it("takes weights in PyTorch's layout", function()
+        local layers = { nn.embedding(6, kit.WIDTH), nn.layer_norm(), nn.tdnn(3, { kernel = 2 }) }
+        local net = nn.sequential(layers, { dim_in = 1, device = device.name })
+        net:import("spec/fixtures/sequence/state-dict.safetensors", { layout = "torch" })
+        support.near(kit.recorded(device, "imported", "y"), net:forward(kit.recorded(device, "imported", "x")), 1e-4)
+    end)
+
     it("layer_norm keeps its precision at any width, and far from 0", function()
         nerv.seed(1)
         for _, width in ipairs({ 1, 3, 33, 300, 5000 }) do
@@ -93,7 +100,7 @@ support.on_each_device("the layer", function(device)
             local centred = x:to(device.Double) - x:to(device.Double):rowmean()
             local expected = centred:div_elem((centred:mul_elem(centred):rowmean() + 1e-5):sqrt())
             local net = nn.sequential({ nn.layer_norm() }, { dim_in = width, device = device.name })
-            support.near(0, (net:forward(x):to(device.Double) - expected):abs():max(), 1e-4)
+            support.near(0, (net:forward(x):to(device.Double) - expected):abs():max(), 1e-5)
             assert(nerv.gradcheck(nn.layer_norm().build("a", { cumat_type = device.Double }, { width })))
         end
     end)

@@ -164,7 +164,10 @@ end
 ---@param path string
 ---@param options nerv.ImportOptions?
 ---@return nerv.ImportReport
-function Network:import(path, options) return exchange.import(checks.receiver("import", self, NETWORK), path, options) end
+function Network:import(path, options)
+    checks.receiver("import", self, NETWORK)
+    return exchange.import(self, path, options)
+end
 
 ---Writes the weights alone to a safetensors file. With `layout = "torch"` it is a PyTorch `state_dict`.
 ---```lua
@@ -177,7 +180,8 @@ function Network:import(path, options) return exchange.import(checks.receiver("i
 function Network:export(path, options) exchange.export(checks.receiver("export", self, NETWORK), path, options) end
 
 function Network:__tostring__()
-    local lines = {}
+    local ROW = "%-14s %-22s %6s %2s %-6s %10s"
+    local lines = { ROW:format("layer", "class", "in", "", "out", "parameters") }
     local function count(params)
         local sum = 0
         for _, param in pairs(params) do
@@ -187,8 +191,9 @@ function Network:__tostring__()
     end
     for k, layer in ipairs(self._layers) do
         local size = count(layer:get_params().params)
-        local line = ("%-14s %-22s %6d -> %-6d"):format(layer.id, layer.__typename, layer.dim_in[1], layer.dim_out[1])
-        lines[k] = size > 0 and ("%s %10d"):format(line, size) or line:gsub(" +$", "")
+        local line =
+            ROW:format(layer.id, layer.__typename, layer.dim_in[1], "->", layer.dim_out[1], size > 0 and size or "")
+        lines[k + 1] = line:gsub(" +$", "")
     end
     local total = count(self:params())
     return ("%s\n[nerv.Network on %s, %d parameters]"):format(table.concat(lines, "\n"), self.device, total)
