@@ -9,18 +9,21 @@ local DRIFT = { fp32 = 1e-3, tf32 = 2e-2, bf16 = 1e-1 }
 
 local function sgd() return nerv.optim.sgd({ lrate = 0.05, momentum = 0.9, weight_decay = 1e-2 }) end
 
-local function trainer_for(net, precision)
-    return nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = sgd(), precision = precision })
+local function trainer_for(net, precision, clip_norm)
+    return nerv.Trainer(
+        net,
+        { loss = nn.softmax_ce(), optimizer = sgd(), precision = precision, clip_norm = clip_norm }
+    )
 end
 
 support.on_each_device("trainer:step", function(device)
     ---Trains one network by the trainer and a twin by hand. `between(step, net, optimizer)` runs for each of them.
-    local function assert_trains_as_by_hand(case)
+    local function assert_trains_once(case, clip_norm)
         local precision, widths = case.precision or "fp32", case.widths or { 13, 37, 21, 5 }
         local build = case.build or function() return training.network(device, widths) end
         local net, twin, settings = build(), build(), sgd()
         local trainer, by_hand, start =
-            trainer_for(net, precision), training.by_hand(twin, settings), training.weights(net)
+            trainer_for(net, precision, clip_norm), training.by_hand(twin, settings), training.weights(net)
         for step = 1, case.steps or 24 do
             if case.between then
                 case.between(step, net, trainer.optimizer)
@@ -33,6 +36,12 @@ support.on_each_device("trainer:step", function(device)
         end
         local expected = training.weights(twin)
         near(0, (training.weights(net) - expected):norm() / (expected - start):norm(), DRIFT[precision], "the drift")
+    end
+
+    -- A bound that is never reached changes no result, but makes the trainer store its gradients.
+    local function assert_trains_as_by_hand(case)
+        assert_trains_once(case, nil)
+        assert_trains_once(case, 1e30)
     end
 
     for _, precision in ipairs(device.name == "cuda" and { "fp32", "tf32", "bf16" } or { "fp32" }) do

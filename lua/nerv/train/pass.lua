@@ -2,6 +2,7 @@
 -- and on the GPU every step after the first replays a graph.
 local class = require("nerv.class")
 local cuda = require("nerv.cuda")
+local dist = require("nerv.dist")
 local gradients = require("nerv.params.gradients")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
@@ -12,14 +13,14 @@ local totals = require("nerv.layers.totals")
 
 ---@class nerv.Pass
 ---@field rows integer
----@field scores nerv.Matrix each row's loss times `sign`; for class labels also 1 if the row was classified rightly
----@field sign number
+---@field scores nerv.Matrix each row's loss times the plan's `sign`; for class labels also 1 if the row was classified rightly
 ---@field private plan nerv.Plan
 ---@field private stages nerv.Stage[]
----@field private sums nerv.Matrix
+---@field private tally nerv.Tally
+---@field private scale number? 1 / the weight of the batch, as fused updates take it
 ---@field private graph nerv.Graph?
 ---@field private warm boolean? a step has run, and so has made whatever the layers make on first use
----@overload fun(plan: nerv.Plan, rows: integer, target_width: integer, sums: nerv.Matrix): nerv.Pass
+---@overload fun(plan: nerv.Plan, rows: integer, target_width: integer, tally: nerv.Tally): nerv.Pass
 local Pass = class.internal("nerv.Pass")
 
 ---A matrix of this width, and the padded one that it is part of.
@@ -51,8 +52,8 @@ function Pass:cast_to(Class)
     if last and getmetatable(last.y) ~= Class then self:append(stages.Cast, {}, Class, last.y:ncol()) end
 end
 
----@param sums nerv.Matrix 1 x 2 Double, to which each step adds the sums of its scores
-function Pass:__init(plan, rows, target_width, sums)
+---@param tally nerv.Tally to which each step adds its scores
+function Pass:__init(plan, rows, target_width, tally)
     self.plan, self.rows, self.stages = plan, rows, {}
     local Float, Fused = matrix.class(plan.device, "Float"), plan.Fused
     for k = 1, #plan.units - 1 do
@@ -70,8 +71,7 @@ function Pass:__init(plan, rows, target_width, sums)
     if not unit.fused then self:cast_to(Float) end
     local loss = self:append(unit.fused and stages.CrossEntropy or stages.Layer, unit, Float, unit.fused and 2 or 1)
     loss.target, loss.dy = Float(rows, target_width), Float(rows, 1):fill(1)
-    self.scores, self.sums = loss.y, sums:cols(0, loss.y:ncol())
-    self.sign = class.is_type(unit.layer, "nerv.SoftmaxCELayer") and -1 or 1
+    self.scores, self.tally = loss.y, tally
 end
 
 ---@private
@@ -97,12 +97,31 @@ function Pass:run_in_order(rate)
     local sgd = self.plan.optimizer
     -- No update reads another's result, so the order of `pairs` cannot show.
     for param, gradient in pairs(gradients.during(self.find_gradients, self)) do
-        sgd:_update(param, gradient, 1 / self.rows)
+        sgd:_descend(param, gradient, self.scale)
     end
     for _, stage in ipairs(self.stages) do
-        stage:descend(rate, sgd)
+        stage:descend(rate, self.scale, sgd)
     end
-    native.ops.accumulate_colsums(self.sums, self.scores)
+    self.tally:add(self.scores)
+end
+
+local function pass_back(stage, buckets)
+    stage:backward()
+    stage:store(buckets)
+    stage:collect()
+end
+
+---All the gradients are found, and summed over the ranks, before any parameter changes.
+---@private
+function Pass:run_through_buckets()
+    local buckets = assert(self.plan.buckets)
+    buckets:take(gradients.during(self.forward, self))
+    for k = #self.stages, 1, -1 do
+        buckets:take(gradients.during(pass_back, self.stages[k], buckets))
+        buckets:passed(self.stages[k].unit)
+    end
+    buckets:update()
+    self.tally:add(self.scores)
 end
 
 ---Each update starts once its layer has been passed. The side streams take turns, so that one starts as another ends.
@@ -110,11 +129,11 @@ end
 function Pass:run_overlapped(rate)
     local main, sides = cuda.current_stream(), assert(self.plan.sides)
     self:forward()
-    sides[#self.stages % #sides + 1]:wait(main):run(native.ops.accumulate_colsums, self.sums, self.scores)
+    sides[#self.stages % #sides + 1]:wait(main):run(self.tally.add, self.tally, self.scores)
     for k = #self.stages - 1, 1, -1 do
         local stage = self.stages[k]
         stage:backward()
-        sides[k % #sides + 1]:wait(main):run(stage.descend, stage, rate, self.plan.optimizer)
+        sides[k % #sides + 1]:wait(main):run(stage.descend, stage, rate, self.scale, self.plan.optimizer)
     end
     for _, side in ipairs(sides) do
         main:wait(side)
@@ -123,7 +142,8 @@ end
 
 ---@private
 function Pass:run(rate)
-    local plan, run = self.plan, self.plan.sides and self.run_overlapped or self.run_in_order
+    local plan = self.plan
+    local run = plan.buckets and self.run_through_buckets or plan.sides and self.run_overlapped or self.run_in_order
     placement.in_mode(plan.gconfs, true, self.rows, cuda.with_precision, plan.precision, run, self, rate)
 end
 
@@ -147,22 +167,33 @@ function Pass:replay(rate)
     self.graph:replay()
 end
 
----@param x nerv.Matrix
----@param target nerv.Matrix
-function Pass:step(x, target)
-    local plan, loss = self.plan, self.stages[#self.stages]
-    for _, unit in ipairs(plan.units) do
+---@private
+---@param batch nerv.Batch
+function Pass:load(batch)
+    for _, unit in ipairs(self.plan.units) do
         -- `init` may replace a layer's matrices, which a graph would go on using.
         if not unit.fused and totals.keeping(unit.layer, placement.prepare, self.rows) then
             self.graph, self.warm = nil, false
         end
     end
-    self.stages[1].x:copy_from(x)
-    assert(loss.target):copy_from(target)
-    plan:refresh_twins()
-    local rate = plan.optimizer:_rate_for(loss.y)
+    self.stages[1].x:copy_from(batch.input)
+    assert(self.stages[#self.stages].target):copy_from(batch.target)
+    self.plan:refresh_twins()
+end
 
-    local replays = self.warm and plan.device == "cuda" and not plan.uncapturable
+---@param batch nerv.Batch not empty
+function Pass:step(batch)
+    local plan = self.plan
+    self:load(batch)
+    local rate = plan.optimizer:_rate_for(self.scores)
+    if plan.buckets then
+        plan.buckets:begin(batch.weight)
+    elseif self.scale ~= 1 / batch.weight then
+        self.scale, self.graph, self.warm = 1 / batch.weight, nil, false
+    end
+
+    -- NCCL wants all ranks to capture a collective, or none, and their shares may differ in shape.
+    local replays = self.warm and plan.device == "cuda" and not plan.uncapturable and dist.size() == 1
     if replays and not native.cuda.is_capturing() and not native.profile.is_on() then
         self:replay(rate)
     else
@@ -170,6 +201,22 @@ function Pass:step(x, target)
     end
     plan:mark_twins()
     self.warm = true
+end
+
+---Scores a batch in evaluation mode. No parameter changes, nor do the totals of the loss layer.
+---@param batch nerv.Batch not empty
+---@param tally nerv.Tally
+function Pass:evaluate(batch, tally)
+    local plan = self.plan
+    self:load(batch)
+    totals.keeping(
+        plan.units[#plan.units].layer,
+        function()
+            placement.in_mode(plan.gconfs, false, self.rows, cuda.with_precision, plan.precision, self.forward, self)
+        end
+    )
+    plan:mark_twins()
+    tally:add(self.scores)
 end
 
 ---Adds the last step to the totals of a loss layer that was fused away.

@@ -1,10 +1,11 @@
 -- How the trainer will run a network: which layers it fuses, and whether a step can be captured as a graph.
 local AffineLayer = require("nerv.layers.affine")
+local Buckets = require("nerv.train.buckets")
 local SoftmaxCELayer = require("nerv.layers.softmax_ce")
 local activations = require("nerv.layers.activations")
-local checks = require("nerv.checks")
 local class = require("nerv.class")
 local cuda = require("nerv.cuda")
+local dist = require("nerv.dist")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 local params = require("nerv.params")
@@ -31,14 +32,18 @@ local support = require("nerv.layers.support")
 ---@field device nerv.Device
 ---@field precision string
 ---@field Fused nerv.MatrixClass what fused layers compute in
----@field optimizer nerv.Sgd
+---@field optimizer nerv.Optimizer
+---@field clip_norm number?
+---@field buckets nerv.Buckets? holds the gradients, unless each update can be fused with its gradient
+---@field sign number what the first column of a pass's scores is multiplied by to give losses
+---@field counts_correct boolean the scores have a second column, of 1 for each row that was classified rightly
 ---@field gconfs table<table, true>
 ---@field sides nerv.Stream[]? where updates run beside the backward pass
 ---@field uncapturable nerv.Layer? the first layer that keeps a step from being captured
 ---@field private assumed table[] for each parameter, what this plan takes for granted
----@field private settings number[]
----@field private twins { param: nerv.MatrixParam, copy: nerv.Matrix, version: number? }[]
----@overload fun(layers: nerv.Layer[], optimizer: nerv.Optimizer, device: nerv.Device, precision: string): nerv.Plan
+---@field private settings table<string, number>
+---@field twins { param: nerv.MatrixParam, copy: nerv.Matrix, version: number? }[]
+---@overload fun(layers: nerv.Layer[], optimizer: nerv.Optimizer, device: nerv.Device, options: table): nerv.Plan
 local Plan = class.internal("nerv.Plan")
 
 local METHODS = { "propagate", "back_propagate", "update" }
@@ -94,7 +99,7 @@ function Plan:padded(width) return self.precision == "fp32" and width or math.ce
 ---@return nerv.Matrix[], nerv.Matrix
 function Plan:operands_of(param, nrow, ncol)
     local trans = param.trans
-    local operands = { trans, self.optimizer:_velocity_of(param) }
+    local operands = { trans, self.optimizer:_state_of(param).mean }
     if self.precision ~= "bf16" and nrow == trans:nrow() and ncol == trans:ncol() then return operands, trans end
     local whole = self.Fused(nrow, ncol)
     operands[3] = whole:rows(0, trans:nrow()):cols(0, trans:ncol())
@@ -128,15 +133,14 @@ local function side_streams(device, units)
 end
 
 ---@param layers nerv.Layer[] the network's, and then the loss
-function Plan:__init(layers, optimizer, device, precision)
-    self.optimizer, self.device, self.precision = optimizer, device, device == "cuda" and precision or "fp32"
+---@param options { precision: string, clip_norm: number? }
+function Plan:__init(layers, optimizer, device, options)
+    self.optimizer, self.device, self.clip_norm = optimizer, device, options.clip_norm
+    self.precision = device == "cuda" and options.precision or "fp32"
     self.Fused = matrix.class(device, self.precision == "bf16" and "BFloat16" or "Float")
     self.gconfs, self.uncapturable = placement.gconfs(layers), find_uncapturable(layers)
     self.units, self.assumed, self.twins = {}, {}, {}
-    self.settings = {
-        checks.value("optimizer", "momentum", optimizer.momentum, checks.nonnegative),
-        checks.value("optimizer", "weight_decay", optimizer.weight_decay, checks.nonnegative),
-    }
+    self.settings = optimizer:_settings()
 
     local uses = {}
     for _, layer in ipairs(layers) do
@@ -154,16 +158,22 @@ function Plan:__init(layers, optimizer, device, precision)
         k = k + (unit.activation and 2 or 1)
     end
     table.insert(self.units, { layer = loss, fused = runs_as(loss, SoftmaxCELayer) and loss.compressed })
-    self.sides = side_streams(device, self.units)
+    self.sign = class.is_type(loss, "nerv.SoftmaxCELayer") and -1 or 1
+    self.counts_correct = self.units[#self.units].fused or false
+    if optimizer._kind == "sgd" and not self.clip_norm and dist.size() == 1 then
+        self.sides = side_streams(device, self.units)
+    else
+        self.buckets = Buckets(self)
+    end
 end
 
 ---Whether the script has left alone all that this plan takes for granted.
 ---@param optimizer nerv.Optimizer
 ---@return boolean
 function Plan:holds(optimizer)
-    local sgd = self.optimizer
-    if optimizer ~= sgd or sgd.momentum ~= self.settings[1] or sgd.weight_decay ~= self.settings[2] then
-        return false
+    if optimizer ~= self.optimizer then return false end
+    for name, value in pairs(self.settings) do
+        if optimizer[name] ~= value then return false end
     end
     for _, assumed in ipairs(self.assumed) do
         local param = assumed.param

@@ -18,10 +18,15 @@ local Stage = class.internal("nerv.Stage")
 ---Hands gradients to `param:update`.
 function Stage:collect() end
 
+---Writes its gradients straight into the buckets.
+---@param _buckets nerv.Buckets
+function Stage:store(_buckets) end
+
 ---Changes parameters itself.
 ---@param _rate nerv.Matrix
----@param _sgd nerv.Sgd
-function Stage:descend(_rate, _sgd) end
+---@param _scale number turns a sum over the batch into the mean
+---@param _sgd nerv.Optimizer
+function Stage:descend(_rate, _scale, _sgd) end
 
 ---Any layer, through its own methods.
 ---@class nerv.LayerStage: nerv.Stage
@@ -67,8 +72,16 @@ function DenseStage:backward()
     if self.dx then self.padded.dx:mul(self.padded.dy, unit.factor, "N", "T") end
 end
 
-function DenseStage:descend(rate, sgd)
-    local unit, scale = self.unit, 1 / self.x:nrow()
+function DenseStage:store(buckets)
+    if not self.unit.learns then return end
+    local layer, padded =
+        self.unit.layer, --[[@as nerv.AffineLayer]]
+        self.padded
+    native.optim.affine_gradients(buckets:claim(layer.ltp), buckets:claim(layer.bp), padded.x, padded.dy)
+end
+
+function DenseStage:descend(rate, scale, sgd)
+    local unit = self.unit
     if not unit.learns then return end
     native.ops.descend(self.x, self.dy, unit.weights, unit.bias, rate, scale, sgd.momentum, sgd.weight_decay)
 end

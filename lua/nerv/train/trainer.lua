@@ -2,11 +2,11 @@
 local Pass = require("nerv.train.pass")
 local Plan = require("nerv.train.plan")
 local Progress = require("nerv.train.progress")
+local Tally = require("nerv.train.tally")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local feeds = require("nerv.train.feed")
-local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 local nn = require("nerv.nn")
@@ -15,13 +15,13 @@ local placement = require("nerv.nn.placement")
 ---@class nerv.Trainer
 ---@field net nerv.Network
 ---@field optimizer nerv.Optimizer
----@field _precision string
+---@field _settings nerv.TrainerOptions
 ---@field _loss nerv.Layer|nerv.LayerMaker a maker, until the first target shows its width
 ---@field _loss_is_given boolean the script holds the loss layer, and may read its totals
 ---@field _plan nerv.Plan?
 ---@field _passes nerv.Pass[] the most recently used first
 ---@field _stepped nerv.Pass?
----@field _sums nerv.Matrix the sums of the scores since the epoch began
+---@field _tally nerv.Tally of the steps since the epoch began
 ---@field _told_uncaptured boolean?
 local Trainer = class.define("nerv.Trainer")
 
@@ -34,12 +34,14 @@ local OPTIONS = {
     loss = any_of("a layer, or a maker such as nn.softmax_ce()", "nerv.Layer", "nerv.LayerMaker"),
     optimizer = checks.rule("an optimizer such as nerv.optim.sgd{lrate = 0.1}", class.rule("nerv.Optimizer").accepts),
     precision = checks.one_of("fp32", "tf32", "bf16"),
+    clip_norm = checks.rule("a finite number above 0", function(x) return checks.finite.accepts(x) and x > 0 end),
 }
 
 ---@class nerv.TrainerOptions
 ---@field loss nerv.Layer|nerv.LayerMaker takes a prediction and a target, and outputs each row's loss
 ---@field optimizer nerv.Optimizer
 ---@field precision "fp32"|"tf32"|"bf16"|nil of the products on the GPU; weights stay float32
+---@field clip_norm number? scales the gradients down whenever their joint Euclidean norm is above this
 
 ---@param net nerv.Network|nerv.Layer a layer, such as a DAGLayer, must have one input and one output
 ---@param options nerv.TrainerOptions
@@ -50,8 +52,8 @@ function Trainer:__init(net, options)
     self.optimizer = checks.value("Trainer", "optimizer", settings.optimizer, OPTIONS.optimizer)
     local layer = net --[[@as nerv.Layer]]
     self.net = class.is_type(net, "nerv.Layer") and nn.sequential({ layer }) or net --[[@as nerv.Network]]
-    self._precision, self._loss_is_given = settings.precision, class.is_type(self._loss, "nerv.Layer")
-    self._sums = matrix.class(self.net.device, "Double")(1, 2)
+    self._settings, self._loss_is_given = settings, class.is_type(self._loss, "nerv.Layer")
+    self._tally = Tally(self.net.device)
 end
 
 ---The loss as a layer that takes the network's output and a target of this width.
@@ -76,7 +78,7 @@ local function make_plan(trainer)
     local layers = trainer.net:layers()
     table.insert(layers, trainer._loss)
     local optimizer = checks.value("step", "trainer.optimizer", trainer.optimizer, OPTIONS.optimizer)
-    local plan = Plan(layers, optimizer, trainer.net.device, trainer._precision)
+    local plan = Plan(layers, optimizer, trainer.net.device, trainer._settings)
     if plan.uncapturable and plan.device == "cuda" and not trainer._told_uncaptured then
         local message = "steps are not captured as a CUDA graph, because layer %s does not set capturable = true"
         nerv.info(message, plan.uncapturable.id)
@@ -90,7 +92,7 @@ local function pass_for(trainer, target)
     if not (trainer._plan and trainer._plan:holds(trainer.optimizer)) then make_plan(trainer) end
     local rows, last, other = target:nrow(), unpack(trainer._passes)
     if last and last.rows == rows then return last end
-    local pass = other and other.rows == rows and other or Pass(trainer._plan, rows, target:ncol(), trainer._sums)
+    local pass = other and other.rows == rows and other or Pass(trainer._plan, rows, target:ncol(), trainer._tally)
     trainer._passes = { pass, last }
     return pass
 end
@@ -103,7 +105,7 @@ function Trainer:step(x, target)
     target = feeds.target_for("step", x, target)
     loss_for(self, "step", target:ncol())
     local pass = pass_for(self, target)
-    pass:step(x, target)
+    pass:step({ input = x, target = target, weight = x:nrow() })
     self._stepped = pass
     if self._loss_is_given then pass:tell_loss() end
 end
@@ -114,7 +116,7 @@ function Trainer:loss()
     local pass = checks.receiver("loss", self, TRAINER)._stepped
     if not pass then errors.raise("loss: no step has been taken yet") end
     ---@cast pass -nil
-    return pass.sign * pass.scores:cols(0, 1):mean()
+    return self._plan.sign * pass.scores:cols(0, 1):mean()
 end
 
 ---@class nerv.EpochResult
@@ -123,14 +125,14 @@ end
 ---@field accuracy number? the share of them classified rightly, if the targets are class numbers
 
 local function run_epoch(trainer, feed, progress)
-    local sums, frames = trainer._sums:fill(0), 0
+    local tally, frames = trainer._tally:reset(), 0
     for batch in feed.next, feed do
         trainer:step(batch.input, batch.target)
         frames = frames + batch.weight
-        if progress:due() then progress:draw(frames, trainer._stepped.sign * sums:get(0, 0) / frames) end
+        if progress:due() then progress:draw(frames, trainer._plan.sign * tally:read().score / frames) end
     end
-    local pass, sum = assert(trainer._stepped), sums:totable()[1]
-    return { loss = pass.sign * sum[1] / frames, accuracy = pass.scores:ncol() == 2 and sum[2] / frames or nil }
+    local plan, sums = assert(trainer._plan), tally:read()
+    return { loss = plan.sign * sums.score / frames, accuracy = plan.counts_correct and sums.correct / frames or nil }
 end
 
 -- How many classes the labels may name, if a target of one column would hold class numbers.
