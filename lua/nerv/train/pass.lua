@@ -13,7 +13,7 @@ local totals = require("nerv.layers.totals")
 
 ---@class nerv.Pass
 ---@field rows integer
----@field scores nerv.Matrix each row's loss times the plan's `sign`; for class labels also 1 if the row was classified rightly
+---@field scores nerv.Matrix each row's loss times the plan's `sign`, and perhaps 1 if the row was classified rightly
 ---@field private plan nerv.Plan
 ---@field private stages nerv.Stage[]
 ---@field private tally nerv.Tally
