@@ -3,7 +3,7 @@ local calling_file = require("nerv.calling_file")
 
 local cli = {}
 
-local COMMANDS = { info = true, convert = true, features = true, plot = true, doctor = true }
+local COMMANDS = { info = true, convert = true, features = true, forward = true, plot = true, doctor = true }
 
 local USAGE = [[
 usage: nerv SCRIPT [ARGS]    run a Lua script (- reads it from standard input)
@@ -13,6 +13,7 @@ usage: nerv SCRIPT [ARGS]    run a Lua script (- reads it from standard input)
        nerv info FILE...     say what a file holds
        nerv convert IN OUT   write a file's matrices in another format
        nerv features ...     compute filter banks or MFCCs as Kaldi does
+       nerv forward ...      score utterances with a model, for a decoder
        nerv plot DIR...      draw the learning curves of runs
        nerv doctor           report what nerv can use on this machine
        nerv --version        print the version

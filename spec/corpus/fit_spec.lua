@@ -1,0 +1,61 @@
+local kit = require("spec.corpus.kit")
+local support = require("spec.support")
+
+local nn, raises = nerv.nn, support.raises
+
+local function steps() return { { "global_cmvn", { norm_vars = true } }, { "splice", 1, 1 } } end
+
+support.on_each_device("fit on a corpus", function(device)
+    local info = nerv.info
+    setup(function()
+        nerv.info = function() end
+    end)
+    teardown(function() nerv.info = info end)
+
+    it("learns labels that only the next frame shows, through a buffer a fifth of its size", function()
+        local data = kit.write(kit.lengths(60, 41))
+        for key, features in pairs(data.features) do
+            features:normal()
+            local last = features:nrow() - 1
+            data.labels[key]:generate(function(_, t) return features:get(math.min(t + 1, last), 2) > 0 and 3 or 1 end)
+        end
+        kit.save(data)
+        local corpus = kit.open(data, { transform = nn.transform(steps()), buffer_bytes = 10000 })
+        local history = kit.trainer(kit.network(corpus, device.name)):fit(corpus, { epochs = 4, batch_size = 32 })
+        assert.is_true(history[4].accuracy > 0.95, history[4].accuracy)
+    end)
+
+    it("leaves the transform and the class counts in the model", function()
+        local data = kit.write({ 3, 2 })
+        local corpus = kit.open(data, { transform = nn.transform(steps()) })
+        local net, path = kit.network(corpus, device.name), data.folder .. "/model.safetensors"
+        kit.trainer(net):fit(corpus)
+        net:save(path)
+        local loaded = nn.load(path, { device = device.name })
+        support.near({ { 0, 1, 2, 2, 0 } }, loaded.metadata.class_frame_counts)
+        support.near(kit.contents(corpus).utt001, loaded.transform(data.features.utt001))
+
+        kit.trainer(loaded):fit(corpus)
+        kit.trainer(loaded):fit((kit.open(kit.write({ 1 }), { transform = loaded.transform })))
+        support.near({ { 0, 1, 0, 0, 0 } }, loaded.metadata.class_frame_counts)
+    end)
+
+    it("refuses a network that does not match, and leaves it alone", function()
+        local data = kit.write({ 3, 4 })
+        local corpus = kit.open(data, { transform = nn.transform(steps()) })
+        local function refuses(layer, options, message)
+            options.device = device.name
+            local net = nn.sequential({ layer }, options)
+            raises(function() kit.trainer(net):fit(corpus) end, "fit: ", message)
+            assert.is_true(net.transform == options.transform and next(net.metadata) == nil)
+        end
+        refuses(nn.affine(5), { dim_in = 3 }, "the network takes 3 columns, but the corpus gives 9")
+        refuses(nn.affine(4), { dim_in = 9 }, "the labels must be 0 to 3, but utt002 has the label 4")
+        local other = nn.transform({ { "splice", 2, 0 } })
+        refuses(nn.affine(5), { dim_in = 9, transform = other }, '{"splice", 1, 1}}, not {{"splice", 2, 0}}')
+        other = kit.open(kit.write({ 5 }), { transform = nn.transform(steps()) }).transform
+        refuses(nn.affine(5), { dim_in = 9, transform = other }, "its statistics differ")
+        corpus.transform.steps[1][2].norm_vars = false
+        refuses(nn.affine(5), { dim_in = 9 }, "the corpus's transform is not the network's")
+    end)
+end)
