@@ -29,34 +29,16 @@ local function enter_copy(folder)
     end
 end
 
----Runs code with its own globals, and returns what went wrong or nil.
-local function fault_of(code)
-    local stdout, output = io.stdout, assert(io.tmpfile())
-    local function print_to_file(...)
-        for k = 1, select("#", ...) do
-            output:write(tostring((select(k, ...))), "\n")
-        end
-    end
-    local chunk, problem = load(code, "=example", "t", setmetatable({ print = print_to_file }, { __index = _G }))
-    if not chunk then return problem end
-    nerv.seed(0)
-    rawset(io, "stdout", io.output(output) and output)
-    local succeeded, message = pcall(chunk)
-    rawset(io, "stdout", io.output(stdout) and stdout)
-    if not succeeded then return message end
-    local printed = output:seek("set") and output:read("*a")
-    local missing = samples.missing_output(code, printed)
-    output:close()
-    return missing and ("%q is not in %q"):format(missing, printed)
-end
-
 local count = 0
 for _, topic in ipairs(catalog.topics) do
     local said = topic.doc and not topic.same_as and topic.name:find(pattern) and entry.of(topic)
     if said and said.example and not (samples.obstacle(said.setup or "") or samples.obstacle(said.example)) then
         count = count + 1
         enter_copy(("%s/%d"):format(scratch, count))
-        local fault = fault_of((said.setup or "") .. "\n" .. said.example)
+        local code = (said.setup or "") .. "\n" .. said.example
+        local chunk, problem = load(code, "=example", "t", setmetatable({}, { __index = _G }))
+        nerv.seed(0)
+        local fault = problem or samples.fault_of(chunk, code)
         if fault then print(("%s: %s"):format(topic.name, fault)) end
     end
 end

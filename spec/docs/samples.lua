@@ -1,4 +1,4 @@
--- The files that the manual's examples may read.
+-- Where the manual's examples run: the files that they may read, and a check of what they print.
 local lfs = require("lfs")
 
 local samples = {}
@@ -30,16 +30,38 @@ function samples.obstacle(mark)
 end
 
 ---The first text after a `-->` in the code that the output lacks, or nil. They count in order, and spaces do not.
----@param code string
----@param output string
----@return string?
-function samples.missing_output(code, output)
+local function missing_output(code, output)
     local printed, at = output:gsub("%s+", " "), 1
     for promised in code:gmatch("%-%-> ([^\n]+)") do
         local _, last = printed:find(promised:gsub("%s+", " "), at, true)
         if not last then return promised end
         at = last + 1
     end
+end
+
+---Runs compiled code. Returns its error, or what it promised to print and did not, or nil.
+---@param chunk function
+---@param code string
+---@return string?
+function samples.fault_of(chunk, code)
+    local stdout, plain_print, output = io.stdout, print, assert(io.tmpfile())
+    local function redirect(file, printer)
+        io.output(file)
+        rawset(io, "stdout", file)
+        rawset(_G, "print", printer)
+    end
+    redirect(output, function(...)
+        for k = 1, select("#", ...) do
+            output:write(tostring((select(k, ...))), "\n")
+        end
+    end)
+    local succeeded, message = pcall(chunk)
+    redirect(stdout, plain_print)
+    local printed = output:seek("set") and output:read("*a")
+    output:close()
+    if not succeeded then return tostring(message) end
+    local missing = missing_output(code, printed)
+    return missing and ("%q is not in %q"):format(missing, printed)
 end
 
 return samples

@@ -22,8 +22,9 @@ local function members(before, locals)
     local path, separator, start = before:match("([%w_.%[%]]*)([.:])([%a_]?[%w_]*)$")
     local found = {}
     if separator and not before:find("%.%.[%w_]*$") then
-        found =
-            names.members(names.resolve(path:match("([^%[]*)$"):find("%]") and path or path:match("[^%[]*$"), locals))
+        -- An index that is still open starts a name of its own.
+        local open = path:gsub("%[%d+%]", function(index) return ("x"):rep(#index) end):match(".*%[()")
+        found = names.members(names.resolve(path:sub(open or 1):gsub("^.*%.%.", ""), locals))
     else
         start, separator = before:match("[%w_]*$"), nil
         for _, source in ipairs({ names.members(_G), locals, start ~= "" and syntax.KEYWORDS or {} }) do

@@ -115,7 +115,7 @@ function Scope:compile(code)
     local plain = rewritten(code .. "\n", with_expressions)
     local valid, problem = loadstring(plain, "=stdin")
     if not valid then
-        problem = unfinished_expression or as_typed(code, problem)
+        problem = unfinished_expression or as_typed(code .. "\n", problem)
         return nil, problem, is_cut_short(problem)
     end
     local chunk, too_large = link(self, rewritten(plain, function(text, s) return text .. capture(s) end), "=stdin")
