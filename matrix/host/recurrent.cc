@@ -97,6 +97,23 @@ Matrix pack(const Sweep& s, bool backward) {
     return packed;
 }
 
+/// A patch's pieces are too short and scattered for the processor to foresee. These come during its product.
+template <class T>
+HWY_INLINE void prefetch(const Sweep& s, const Patch& patch, Index frame, std::initializer_list<const View*> views) {
+    constexpr Index kLine = 64 / sizeof(T);
+    const Index first = patch.panel * kPanelUnits<T>;
+    const Index last = std::min(s.units, first + kPanelUnits<T>) - 1;
+    for (const View* view : views) {
+        const Index width = view->ncol / s.directions;
+        for (Index b = patch.first; b < patch.first + patch.count; ++b) {
+            const T* row = view->row<T>(frame * s.batch + b) + patch.direction * width;
+            for (Index col = 0; col < width; col += s.units) {
+                for (Index unit = last; unit >= first; unit -= kLine) __builtin_prefetch(row + col + unit, 0, 2);
+            }
+        }
+    }
+}
+
 bool has_frames(const Sweep& s, const Patch& patch, Index frame) {
     for (Index b = patch.first; b < patch.first + patch.count; ++b) {
         if (frame < s.lengths[b]) return true;
@@ -112,6 +129,7 @@ void advance(const ForwardSweep& s, const Patch& patch, const T* panel) {
     using V = hn::Vec<decltype(d)>;
     const Index frame = s.frame(patch.direction, patch.step);
     const Index side = patch.direction * s.units;
+    prefetch<T>(s, patch, frame, {&s.gates, &s.extras, &s.output});
     HWY_ALIGN T sums[kGates][kTileRows * kUnits];
     for (int g = 0; g < kGates && has_frames(s, patch, frame); ++g) {
         multiply(sums[g], s.previous.block(frame * s.batch + patch.first, side, patch.count, s.units),
@@ -127,6 +145,7 @@ void advance(const ForwardSweep& s, const Patch& patch, const T* panel) {
             if (is_real) {
                 V kept[kKeptValues];
                 V recurrent[kGates];
+#pragma GCC unroll 8
                 for (int g = 0; g < kGates; ++g) {
                     const Index col = (side * kGates) + g * s.units;
                     kept[g] = load(s.gates.row<T>(row) + col) + load(s.input_bias.row<T>(0) + col);
@@ -135,6 +154,7 @@ void advance(const ForwardSweep& s, const Patch& patch, const T* panel) {
                 }
                 V memory = load(s.memory.row<T>(b) + side);
                 hidden = Formulas::forward(kept, recurrent, memory);
+#pragma GCC unroll 8
                 for (int k = 0; k < kKeptValues; ++k) store(kept[k], s.kept<T, kGates>(k, row, patch.direction));
                 store(memory, s.memory.row<T>(b) + side);
                 store(hidden, s.hidden.row<T>(b) + side);
@@ -154,6 +174,7 @@ void retreat(const BackwardSweep& s, const Patch& patch, const T* panel, const V
     using V = hn::Vec<decltype(d)>;
     const Index frame = s.frame(patch.direction, s.frames - 1 - patch.step);
     const Index side = patch.direction * s.units;
+    prefetch<T>(s, patch, frame, {&s.gates, &s.extras, &s.output_error, &s.input_errors});
     HWY_ALIGN T sums[kTileRows * kUnits] = {};
     if (patch.step > 0 && has_frames(s, patch, frame)) {
         const Index later = s.frame(patch.direction, s.frames - patch.step) * s.batch + patch.first;
@@ -167,15 +188,18 @@ void retreat(const BackwardSweep& s, const Patch& patch, const T* panel, const V
             const auto store = [&](V x, T* to) { store_up_to(x, d, to + unit, s.units - unit); };
             V errors[kGates];
             V last = hn::Zero(d);
+#pragma GCC unroll 8
             for (V& error : errors) error = last;
             if (is_real) {
                 V kept[kKeptValues];
+#pragma GCC unroll 8
                 for (int k = 0; k < kKeptValues; ++k) kept[k] = load(s.kept<T, kGates>(k, row, patch.direction));
                 const V from_later = hn::Load(d, sums + (b - patch.first) * kUnits + j);
                 V carry = load(carries.row<T>(b) + side);
                 last = Formulas::backward(errors, kept, load(s.output_error.row<T>(row) + side) + from_later, carry);
                 store(carry, carries.row<T>(b) + side);
             }
+#pragma GCC unroll 8
             for (int g = 0; g < kGates; ++g) {
                 const Index col = (side * kGates) + g * s.units;
                 store(errors[g], s.input_errors.row<T>(row) + col);

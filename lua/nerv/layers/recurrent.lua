@@ -16,6 +16,11 @@ local recurrence = native.recurrence
 ---@field params nerv.MatrixParam[] in the order of PARTS
 ---@field kept userdata what the forward pass leaves for the backward one
 
+---What `nerv.LSTMLayer` and `nerv.GRULayer` derive from. Scripts meet it only through them.
+---```lua
+---local layer = nerv.nn.sequential({ nerv.nn.gru(8) }, { dim_in = 40 }):layers()[1]
+---print(nerv.is_type(layer, "nerv.RecurrentLayer")) --> true
+---```
 ---@class nerv.RecurrentLayer: nerv.Layer
 ---@field _cell "lstm"|"gru"
 ---@field _gates integer
