@@ -1,7 +1,7 @@
 local errors = require("nerv.errors")
 
 -- An error starts with the name of the Lua function that failed, which means nothing to the user of a command.
-local NAMES = "load open read read_mlf read_text each get save format_to_write writer write write_bytes close"
+local NAMES = "load open read read_mlf read_text each get save format_to_write writer write write_bytes close plot"
 local UNSPOKEN = {}
 for name in NAMES:gmatch("%S+") do
     UNSPOKEN[name] = ""

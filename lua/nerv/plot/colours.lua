@@ -3,7 +3,7 @@ local colours = {}
 
 colours.INK, colours.FAINT_INK, colours.GRID, colours.WHITE = 0x24292f, 0x6a727c, 0xe4e7eb, 0xffffff
 
-local SERIES = { 0x2a72d4, 0xee7d1b, 0x22a060, 0xd93a49, 0x9160d1, 0x14a7bb, 0xa06c40, 0xe168b4 }
+local SERIES = { 0x2b7bdc, 0xee7d1b, 0x22a060, 0xd93a49, 0x9160d1, 0x14a7bb, 0xa06c40, 0xe168b4 }
 
 -- "heat" grows steadily lighter, so it also reads in grey. No palette comes near its colour for NaN.
 local PALETTES = {

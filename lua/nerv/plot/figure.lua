@@ -13,6 +13,7 @@ local figure = {}
 ---@field x nerv.Axis
 ---@field y nerv.Axis
 ---@field notes string[]
+---@field curves nerv.Curve[]? for the key
 
 local function between(low, high, unit)
     return checks.rule(
@@ -70,28 +71,26 @@ local function usual_size(charts)
     return 960, 540
 end
 
-local function save_charts(where, charts, options)
+local function save_charts(charts, options)
     local width, height = usual_size(charts)
     width, height = options.width or width, options.height or height
     local Canvas = extension_of(options.file) == "png" and PngCanvas or require("nerv.plot.svg")
     local canvas, share = Canvas(width, height), math.floor(width / #charts)
     for k, chart in ipairs(charts) do
-        require("nerv.plot.page").draw(
-            canvas,
-            chart,
-            { left = (k - 1) * share, top = 0, right = k * share, bottom = height }
-        )
+        local frame = { left = (k - 1) * share, top = 0, right = k * share, bottom = height }
+        require("nerv.plot.page").draw(canvas, chart, frame, #charts > 1)
     end
-    local saved, problem = pcall(native.files.write_bytes, options.file, canvas:encode())
-    if not saved then errors.raise("%s: %s", where, problem:match("write_bytes: (.*)")) end
+    native.files.write_bytes(options.file, canvas:encode())
 end
 
 ---@param where string the function that the user called
 ---@param charts nerv.Chart[]
 ---@param options nerv.PlotOptions
 function figure.show(where, charts, options)
-    if options.file then return save_charts(where, charts, options) end
-    print_charts(charts, options)
+    if not options.file then return print_charts(charts, options) end
+    local saved, problem = pcall(save_charts, charts, options)
+    -- An error from C++ starts with the name of a function that the user has not called.
+    if not saved then errors.raise("%s: %s", where, (errors.without_place(problem):gsub("^[%a_]+: ", ""))) end
 end
 
 return figure

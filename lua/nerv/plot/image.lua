@@ -9,8 +9,6 @@ local samples = require("nerv.plot.samples")
 ---@class nerv.ImageChart: nerv.Chart
 ---@field across integer the matrix's cells along x
 ---@field down integer along y
----@field palette string
----@field has_nan boolean
 ---@field private m nerv.Matrix
 ---@field private seen nerv.Survey
 ---@field private options nerv.ImageOptions
@@ -18,6 +16,8 @@ local samples = require("nerv.plot.samples")
 local ImageChart = class.internal("nerv.ImageChart")
 
 ImageChart.kind = "image"
+
+local MOST_NUMBERS = 10000
 
 local function cell_axis(side, count, options, reversed)
     local step, names = options[side .. "step"] or 1, options[side .. "names"]
@@ -30,7 +30,7 @@ local function cell_axis(side, count, options, reversed)
 end
 
 function ImageChart:__init(m, options)
-    self.m, self.options, self.title, self.palette = m, options, options.title, options.palette
+    self.m, self.options, self.title = m, options, options.title
     self.across, self.down = m:ncol(), m:nrow()
     if options.transpose then
         self.across, self.down = self.down, self.across
@@ -38,7 +38,7 @@ function ImageChart:__init(m, options)
     self.x = cell_axis("x", self.across, options, false)
     self.y = cell_axis("y", self.down, options, options.origin == "top")
     self.seen = samples.survey({ m })
-    self.notes, self.has_nan = samples.notes(self.seen), self.seen.nan > 0
+    self.notes = samples.notes(self.seen)
 end
 
 ---How many of `count` elements fall in part `k` of `parts`.
@@ -75,7 +75,7 @@ function ImageChart:colour_axis(means)
         high = math.max(-low, high, 0)
         low = -high
     end
-    return Axis(low, high, { label = options.zlabel, whole = shown.whole and low <= high - 1 })
+    return Axis(low, high, { label = options.zlabel, whole = shown.whole and low < high and not options.range })
 end
 
 ---The cells of an image as they are shown, counted from the top left.
@@ -83,10 +83,23 @@ end
 ---@field nrow integer
 ---@field ncol integer
 ---@field bar nerv.Axis
+---@field palette string
+---@field has_nan boolean
 ---@field notes string[] the chart's, and how far the matrix was reduced
 ---@field level fun(i: integer, j: integer): number from 0 to 1, or NaN
 ---@field colour fun(i: integer, j: integer): integer
----@field number (fun(i: integer, j: integer): string)? a cell's value, if values are to be written
+---@field number fun(i: integer, j: integer): string a cell's value
+---@field longest_number number in characters; infinite if none are to be written
+
+local function longest_number(grid)
+    local longest = 1
+    for i = 0, grid.nrow - 1 do
+        for j = 0, grid.ncol - 1 do
+            longest = math.max(longest, #grid.number(i, j))
+        end
+    end
+    return longest
+end
 
 ---@param most_down integer
 ---@param most_across integer
@@ -100,34 +113,21 @@ function ImageChart:grid(most_down, most_across)
     local cells, bar = means:ptr(), self:colour_axis(means)
     local function value(i, j) return cells[(options.origin == "top" and i or nrow - 1 - i) * ncol + j] end
 
-    local grid = { nrow = nrow, ncol = ncol, bar = bar, notes = { unpack(self.notes) } }
+    local grid = { nrow = nrow, ncol = ncol, bar = bar, palette = options.palette, notes = { unpack(self.notes) } }
     function grid.level(i, j)
         local level = bar:position(value(i, j))
         return level < 0 and 0 or level > 1 and 1 or level
     end
-    function grid.colour(i, j) return colours.of_level(self.palette, grid.level(i, j)) end
+    function grid.colour(i, j) return colours.of_level(grid.palette, grid.level(i, j)) end
+    function grid.number(i, j) return (self.seen.whole and "%.10g" or "%.3g"):format(value(i, j)) end
 
+    grid.has_nan, grid.longest_number = self.seen.nan > 0, math.huge
     if nrow * ncol < self.down * self.across then
         table.insert(grid.notes, ("%d x %d cells averaged to %d x %d"):format(self.down, self.across, nrow, ncol))
-    elseif options.numbers or options.numbers == nil and self.seen.whole then
-        local pattern = self.seen.whole and "%.10g" or "%.3g"
-        function grid.number(i, j) return pattern:format(value(i, j)) end
+    elseif nrow * ncol <= MOST_NUMBERS and (options.numbers or options.numbers == nil and self.seen.whole) then
+        grid.longest_number = longest_number(grid)
     end
     return grid
-end
-
----@param grid nerv.ImageGrid
----@return number characters in the longest number; infinite if there are none to write
-function ImageChart.longest_number(grid)
-    local MOST_NUMBERS = 10000
-    if not grid.number or grid.nrow * grid.ncol > MOST_NUMBERS then return math.huge end
-    local longest = 1
-    for i = 0, grid.nrow - 1 do
-        for j = 0, grid.ncol - 1 do
-            longest = math.max(longest, #grid.number(i, j))
-        end
-    end
-    return longest
 end
 
 return ImageChart

@@ -3,6 +3,9 @@ local native = require("nerv.native")
 
 local label = {}
 
+---A line of text is centred on a point when its baseline lies this many ems lower.
+label.CENTRE = 0.36
+
 local LONGEST_BYTES = 4096
 
 local function characters(text) return native.picture.characters(text:sub(1, LONGEST_BYTES)) end

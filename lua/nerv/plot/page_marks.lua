@@ -1,11 +1,11 @@
 -- What each kind of chart draws within its axes on a page.
-local ImageChart = require("nerv.plot.image")
 local colours = require("nerv.plot.colours")
+local label = require("nerv.plot.label")
 local nerv = require("nerv.namespace")
 
 local marks = {}
 
-local MOST_DOTTED_POINTS, DIGIT_EMS = 30, 0.64
+local MOST_DOTTED_POINTS = 30
 
 local function colour_matrix(nrow, ncol, colour_of)
     local m = nerv.MMatrixInt(nrow, ncol)
@@ -18,37 +18,36 @@ local function colour_matrix(nrow, ncol, colour_of)
     return m
 end
 
----@param sheet nerv.Sheet
 ---@param palette string
----@param left number
----@param right number
-function marks.colour_bar(sheet, palette, left, right)
-    local levels = colour_matrix(256, 1, function(i) return colours.of_level(palette, 1 - i / 255) end)
-    sheet.canvas:stretch(left, sheet.box.top, right, sheet.box.bottom, levels)
+---@return nerv.Matrix colours a column, with the highest level first
+function marks.gradient(palette)
+    return colour_matrix(256, 1, function(i) return colours.of_level(palette, 1 - i / 255) end)
 end
 
+---@param canvas nerv.Canvas
 ---@param sheet nerv.Sheet
 ---@param grid nerv.ImageGrid
-function marks.image(sheet, _, grid)
-    local canvas, box = sheet.canvas, sheet.box
+function marks.image(canvas, sheet, grid)
+    local box = sheet.box
     if grid.nrow == 0 then return end
     canvas:stretch(box.left, box.top, box.right, box.bottom, colour_matrix(grid.nrow, grid.ncol, grid.colour))
 
     local width, height = (box.right - box.left) / grid.ncol, (box.bottom - box.top) / grid.nrow
-    local size = math.min(0.85 * sheet.em, 0.75 * height, 0.85 * width / (ImageChart.longest_number(grid) * DIGIT_EMS))
+    local size = math.min(0.85 * sheet.em, 0.75 * height, 0.85 * width / (grid.longest_number * label.ems("0")))
     if size < 0.5 * sheet.em then return end
     for i = 0, grid.nrow - 1 do
         for j = 0, grid.ncol - 1 do
-            local x, y = box.left + (j + 0.5) * width, box.top + (i + 0.5) * height + 0.36 * size
+            local x, y = box.left + (j + 0.5) * width, box.top + (i + 0.5) * height + label.CENTRE * size
             canvas:write(grid.number(i, j), x, y, 0.5, size, colours.legible_on(grid.colour(i, j)))
         end
     end
 end
 
+---@param canvas nerv.Canvas
 ---@param sheet nerv.Sheet
 ---@param chart nerv.LineChart
-function marks.line(sheet, chart)
-    local canvas, box = sheet.canvas, sheet.box
+function marks.line(canvas, sheet, chart)
+    local box = sheet.box
     local width, height = box.right - box.left, box.bottom - box.top
     for _, curve in ipairs(chart.curves) do
         local colour, count = colours.of_series(curve.style), curve.y:nrow() * curve.y:ncol()
@@ -70,9 +69,10 @@ function marks.line(sheet, chart)
     end
 end
 
+---@param canvas nerv.Canvas
 ---@param sheet nerv.Sheet
 ---@param chart nerv.HistogramChart
-function marks.histogram(sheet, chart)
+function marks.histogram(canvas, sheet, chart)
     local box = sheet.box
     local heights = chart:tallest(math.min(#chart.heights, box.right - box.left))
     local width = (box.right - box.left) / #heights
@@ -80,13 +80,8 @@ function marks.histogram(sheet, chart)
     for k, height in ipairs(heights) do
         if height > 0 then
             local top = box.bottom - math.max(height * (box.bottom - box.top), sheet.hair)
-            sheet.canvas:fill(
-                box.left + (k - 1) * width + gap,
-                top,
-                box.left + k * width,
-                box.bottom,
-                colours.of_series(1)
-            )
+            local left, right = box.left + (k - 1) * width + gap, box.left + k * width
+            canvas:fill(left, top, right, box.bottom, colours.of_series(1))
         end
     end
 end

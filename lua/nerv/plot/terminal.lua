@@ -34,7 +34,8 @@ local function x_axis(axis, columns, margin, width, rules)
     end
     local function shown(text) return label.within_columns(text, axis.names and 10 or width) end
     local function size_of(text) return label.columns(shown(text)) + 1 end
-    for _, tick in ipairs(axis:ticks(columns, axis.whole and axis.high - axis.low <= columns / 4 and 4 or 9, size_of)) do
+    local is_few = axis.whole and axis.high - axis.low <= columns / 4
+    for _, tick in ipairs(axis:ticks(columns, is_few and 4 or 9, size_of)) do
         local column, text = cell_at(tick.at, columns), shown(tick.text)
         local length = label.columns(text)
         local start = math.min(math.max(margin + column - math.floor(length / 2), 0), width - length)
@@ -74,7 +75,7 @@ function terminal.draw(chart, settings, height)
 
     local rows = chart.kind == "image" and marks.image_height(settings, chart --[[@as nerv.ImageChart]], height)
         or height
-    local spacing = chart.kind == "image" and chart.down == rows and 1 or 2.5
+    local spacing = chart.kind == "image" and chart.down == rows and 1 or rows > 12 and 3 or 2
     local texts, widest = y_texts(chart.y, rows, spacing, math.floor(width / (chart.y.names and 4 or 2)))
     local margin = widest + 2
     local drawn = marks[chart.kind](settings, chart, rows, width - margin)

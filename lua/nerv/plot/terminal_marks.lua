@@ -1,5 +1,4 @@
 -- What each kind of chart draws within its axes in a terminal.
-local ImageChart = require("nerv.plot.image")
 local bit = require("bit")
 local colours = require("nerv.plot.colours")
 local label = require("nerv.plot.label")
@@ -39,21 +38,24 @@ local function swatch(terminal, palette, level, columns)
     return { (level ~= level and "?" or shades[math.min(math.floor(level * #shades) + 1, #shades)]):rep(columns) }
 end
 
-local function colour_key(terminal, chart, grid)
+local function colour_key(terminal, grid, room)
     local digits, low, high = 2, "", ""
     while low == high do
         digits = digits + 1
         local pattern = "%." .. (grid.bar.whole and math.max(digits, 7) or digits) .. "g"
         low, high = pattern:format(grid.bar.low), pattern:format(grid.bar.high)
     end
-    local bar = { { low .. " [" } }
-    for k = 1, BAR_COLUMNS do
-        bar[k + 1] = swatch(terminal, chart.palette, (k - 0.5) / BAR_COLUMNS, 1)
+    local bar, swatches = { { "[" } }, math.min(BAR_COLUMNS, room - 2)
+    for k = 1, swatches do
+        bar[k + 1] = swatch(terminal, grid.palette, (k - 0.5) / swatches, 1)
     end
-    table.insert(bar, { "] " .. high })
-    local key = { bar }
+    bar[swatches + 2] = { "]" }
+    local key = { { { low } }, bar, { { high } } }
+    if #low + #high + swatches + 4 <= room then
+        key, bar[1], bar[#bar] = { bar }, { low .. " [" }, { "] " .. high }
+    end
     key[#key + 1] = grid.bar.label and { { grid.bar.label } }
-    key[#key + 1] = chart.has_nan and { swatch(terminal, chart.palette, 0 / 0, 2), { " NaN" } } or nil
+    key[#key + 1] = grid.has_nan and { swatch(terminal, grid.palette, 0 / 0, 2), { " NaN" } } or nil
     return key
 end
 
@@ -77,7 +79,7 @@ function marks.image(terminal, chart, height, most_columns)
         return { lines = { {} }, columns = math.min(BAR_COLUMNS, most_columns), key = {}, notes = grid.notes }
     end
 
-    local room, longest = math.floor(most_columns / grid.ncol), ImageChart.longest_number(grid)
+    local room, longest = math.floor(most_columns / grid.ncol), grid.longest_number
     local has_numbers = not is_halved and longest < room
     local wanted = math.max(USUAL_CELL_COLUMNS, has_numbers and longest + 2 or 0)
     for _, name in ipairs(room > wanted and chart.x.names or {}) do
@@ -92,11 +94,11 @@ function marks.image(terminal, chart, height, most_columns)
                 2 * i + 1 < grid.nrow and grid.colour(2 * i + 1, j) or nil,
             }
         end
-        if not has_numbers then return swatch(terminal, chart.palette, grid.level(i, j), width) end
+        if not has_numbers then return swatch(terminal, grid.palette, grid.level(i, j), width) end
         local number = grid.number(i, j) .. (" "):rep(math.floor((width - longest) / 2))
         return { (" "):rep(width - #number) .. number, colours.legible_on(grid.colour(i, j)), grid.colour(i, j) }
     end)
-    local key = (terminal.colours or not has_numbers) and colour_key(terminal, chart, grid) or {}
+    local key = (terminal.colours or not has_numbers) and colour_key(terminal, grid, most_columns) or {}
     return { lines = lines, columns = width * grid.ncol, key = key, notes = grid.notes }
 end
 
