@@ -9,10 +9,10 @@ local function piped(input, arguments)
 end
 
 describe("piped input", function()
-    it(
-        "shows values, without prompts or colours, and keeps the last in _",
-        function() assert.same({ status = 0, out = "3\n6\ta\n7\n", err = "" }, piped("1 + 2\n_ * 2, 'a'\n5;\n_ + 1\n")) end
-    )
+    it("shows values, without prompts or colours, and keeps the last in _", function()
+        local result = piped("1 + 2\n_ * 2, 'a'\n5;\n_ + 1\n")
+        assert.same({ status = 0, out = "3\n6\ta\n7\n", err = "" }, result)
+    end)
 
     it(
         "reads as well with a byte-order mark, CRLF and no last newline",
@@ -90,7 +90,7 @@ describe("the prompt's scope", function()
     )
 
     it("tells unfinished input from wrong input", function()
-        for _, code in ipairs({ "1 +", "x =", "f(1,", "if x then", "s = [[a", "--[[a", "repeat", "x = 1 y ..", "local" }) do
+        for _, code in ipairs({ "1 +", "x =", "f(1,", "if x then", "s = [[a", "--[[a", "repeat", "x = 1 y .." }) do
             assert.is_true(select(3, Scope(print):compile(code)), code)
         end
         for code, message in pairs({

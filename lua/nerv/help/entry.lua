@@ -139,7 +139,7 @@ end
 ---@return string
 function entry.summary(doc)
     local prose = doc and doc.prose:gsub("%s+", " ") or ""
-    return prose:match("^(.-[^.]%.) %u") or prose:match("^(.-[^.]%.) `") or prose
+    return prose:match("^(.-[^.]%.) ") or prose
 end
 
 return entry

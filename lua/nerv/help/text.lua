@@ -4,7 +4,7 @@ local style = require("nerv.style")
 
 local text = {}
 
-local MAX_WIDTH, MAX_SUMMARIES, MAX_TYPE_COLUMN = 110, 45, 28
+local MAX_WIDTH, MAX_SUMMARIES, MAX_TYPE_COLUMN = 110, 48, 28
 
 local function width() return math.min(style.width() - 1, MAX_WIDTH) end
 
@@ -56,7 +56,10 @@ function text.list(topics, field)
     for k, topic in ipairs(topics) do
         names[k], longest = topic[field], math.max(longest, #topic[field])
     end
-    if #topics > MAX_SUMMARIES then return "  " .. style.columns(names, width() - 2):gsub("\n", "\n  ") end
+    if #topics > MAX_SUMMARIES then
+        table.sort(names)
+        return "  " .. style.columns(names, width() - 2):gsub("\n", "\n  ")
+    end
     for k, topic in ipairs(topics) do
         local summary, room = entry.summary(topic.doc), math.max(width() - longest - 4, 20)
         if #summary > room then summary = summary:sub(1, room - 3):gsub("%s+%S*$", "") .. "..." end
@@ -81,7 +84,12 @@ function text.page(topic)
         local setup = said.setup and code(said.setup, "dim") .. "\n" or ""
         parts[#parts + 1] = "Example:\n" .. setup .. code(said.example, "cyan")
     end
-    if #topic.members > 0 then parts[#parts + 1] = "Members:\n" .. text.list(topic.members, "key") end
+    local members, classes = {}, {}
+    for _, member in ipairs(topic.members) do
+        table.insert(member.kind == "class" and classes or members, member)
+    end
+    if #members > 0 then parts[#parts + 1] = "Members:\n" .. text.list(members, "key") end
+    if #classes > 0 then parts[#parts + 1] = "Classes:\n" .. text.list(classes, "key") end
     local parent = topic.kind == "class" and getmetatable(topic.value).__index
     while parent and parent.__typename:find("Matrix$") and getmetatable(parent).__index do
         parent = getmetatable(parent).__index

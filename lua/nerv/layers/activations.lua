@@ -30,10 +30,41 @@ local function softmax_grad(input_error, output_error, y)
     input_error:add(output_error, expected, 1, -1):mul_elem(input_error, y)
 end
 
-return {
-    SoftmaxLayer = activation("nerv.SoftmaxLayer", native.matrix.softmax, softmax_grad),
-    SigmoidLayer = activation("nerv.SigmoidLayer", native.matrix.sigmoid, native.matrix.sigmoid_grad),
-    ReluLayer = activation("nerv.ReluLayer", native.matrix.relu, native.ops.relu_grad),
-    TanhLayer = activation("nerv.TanhLayer", native.matrix.tanh, native.ops.tanh_grad),
-    GeluLayer = activation("nerv.GeluLayer", native.ops.gelu, native.ops.gelu_grad, true),
-}
+local activations = {}
+
+---Each row as probabilities: exp(x) / sum(exp(x)). `nn.softmax` makes one too.
+---```lua
+---local layer = nerv.SoftmaxLayer("layer", {}, {dim_in = {512}, dim_out = {512}})
+---```
+---@class nerv.SoftmaxLayer: nerv.Layer
+activations.SoftmaxLayer = activation("nerv.SoftmaxLayer", native.matrix.softmax, softmax_grad)
+
+---1 / (1 + exp(-x)). `nn.sigmoid` makes one too.
+---```lua
+---local layer = nerv.SigmoidLayer("layer", {}, {dim_in = {512}, dim_out = {512}})
+---```
+---@class nerv.SigmoidLayer: nerv.Layer
+activations.SigmoidLayer = activation("nerv.SigmoidLayer", native.matrix.sigmoid, native.matrix.sigmoid_grad)
+
+---max(x, 0). `nn.relu` makes one too.
+---```lua
+---local layer = nerv.ReluLayer("layer", {}, {dim_in = {512}, dim_out = {512}})
+---```
+---@class nerv.ReluLayer: nerv.Layer
+activations.ReluLayer = activation("nerv.ReluLayer", native.matrix.relu, native.ops.relu_grad)
+
+---The hyperbolic tangent of x. `nn.tanh` makes one too.
+---```lua
+---local layer = nerv.TanhLayer("layer", {}, {dim_in = {512}, dim_out = {512}})
+---```
+---@class nerv.TanhLayer: nerv.Layer
+activations.TanhLayer = activation("nerv.TanhLayer", native.matrix.tanh, native.ops.tanh_grad)
+
+---x times the probability that a standard normal number is below x. `nn.gelu` makes one too.
+---```lua
+---local layer = nerv.GeluLayer("layer", {}, {dim_in = {512}, dim_out = {512}})
+---```
+---@class nerv.GeluLayer: nerv.Layer
+activations.GeluLayer = activation("nerv.GeluLayer", native.ops.gelu, native.ops.gelu_grad, true)
+
+return activations

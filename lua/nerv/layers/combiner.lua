@@ -6,6 +6,15 @@ local scratch = require("nerv.layers.scratch")
 local support = require("nerv.layers.support")
 
 ---The weighted sum of its inputs, on every output. It is how a DAG joins and forks.
+---```lua
+---local layer = nerv.CombinerLayer("layer", {cumat_type = nerv.MMatrixFloat}, {
+---    dim_in = {1, 1}, dim_out = {1}, lambda = {1, 10},
+---})
+---local y = nerv.MMatrixFloat(1, 1)
+---layer:init(1)
+---layer:propagate({nerv.MMatrixFloat{{3}}, nerv.MMatrixFloat{{4}}}, {y})
+---print(y) --> 43
+---```
 ---@class nerv.CombinerLayer: nerv.Layer
 ---@field lambda number[] a weight for each input
 ---@field _error nerv.Matrix the sum of the outputs' gradients

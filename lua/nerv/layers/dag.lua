@@ -10,6 +10,15 @@ local support = require("nerv.layers.support")
 local windows = require("nerv.layers.windows")
 
 ---A layer made of other layers, joined port to port.
+---```lua
+---local gconf = {cumat_type = nerv.MMatrixFloat}
+---local spec = {["nerv.ReluLayer"] = {relu = {{}, {dim_in = {2}, dim_out = {2}}}}}
+---local dag = nerv.DAGLayer("dag", gconf, {
+---    dim_in = {2}, dim_out = {2}, sub_layers = nerv.LayerRepo(spec, nil, gconf),
+---    connections = {["<input>[1]"] = "relu[1]", ["relu[1]"] = "<output>[1]"},
+---})
+---print(nerv.nn.sequential({dag}):forward(nerv.MMatrixFloat{{-1, 2}})) --> 0 2
+---```
 ---@class nerv.DAGLayer: nerv.Layer
 ---@field _graph nerv.Graph
 ---@field _sublayers nerv.Layer[] in running order

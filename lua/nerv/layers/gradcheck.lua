@@ -74,7 +74,12 @@ end
 ---@field lengths integer[]|nerv.Matrix|nil makes the rows a batch of utterances
 ---@field tolerance number? relative to the largest element of each gradient
 
----Checks the gradient of each input and parameter. It calls the layer's `init`, and leaves its parameters as they were.
+---Checks the gradient of each input and parameter by finite differences. It calls the layer's `init`, and leaves its
+---parameters as they were.
+---```lua
+---local layer = nerv.nn.sequential({nerv.nn.affine(2)}, {dim_in = 3}):layers()[1]
+---print(nerv.gradcheck(layer)) --> its gradients are right
+---```
 ---@param layer nerv.Layer
 ---@param options nerv.GradcheckOptions?
 ---@return boolean right

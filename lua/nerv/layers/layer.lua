@@ -7,6 +7,12 @@ local utilities = require("nerv.utilities")
 
 ---@alias nerv.Ports nerv.Matrix[]
 
+---The base of all layers. Their methods take lists of matrices, one for each port, with a frame to a row. `conf.dim_in`
+---and `conf.dim_out` list the widths of the ports. docs/layers.md shows how to write one.
+---```lua
+---local Twice = nerv.class("Twice", "nerv.Layer")
+---local layer = Twice("twice", {cumat_type = nerv.MMatrixFloat}, {dim_in = {3}, dim_out = {3}})
+---```
 ---@class nerv.Layer
 ---@field __typename string
 ---@field id string
@@ -55,14 +61,24 @@ function Layer:__init(id, gconf, conf)
 end
 
 ---Prepares for batches of this many rows, and resets statistics and corrections.
+---```lua
+---layer:init(256)
+---```
 ---@param _batch_size integer
 function Layer:init(_batch_size) end
 
+---Writes the outputs.
+---```lua
+---function Twice:propagate(input, output) output[1]:mul_elem(input[1], 2) end
+---```
 ---@param _input nerv.Ports
 ---@param _output nerv.Ports
 function Layer:propagate(_input, _output) utilities.error_method_not_implemented() end
 
 ---Turns the gradient at the outputs into that at the inputs.
+---```lua
+---function Twice:back_propagate(bp_err, next_bp_err) next_bp_err[1]:mul_elem(bp_err[1], 2) end
+---```
 ---@param _bp_err nerv.Ports
 ---@param _next_bp_err nerv.Ports may lack the entry of a label port
 ---@param _input nerv.Ports
@@ -70,12 +86,19 @@ function Layer:propagate(_input, _output) utilities.error_method_not_implemented
 function Layer:back_propagate(_bp_err, _next_bp_err, _input, _output) utilities.error_method_not_implemented() end
 
 ---Hands each parameter its gradient, summed over the batch, through `param:update`.
+---```lua
+---function Twice:update(bp_err) self.bias:update(bp_err[1]:colsum()) end
+---```
 ---@param _bp_err nerv.Ports
 ---@param _input nerv.Ports
 ---@param _output nerv.Ports
 function Layer:update(_bp_err, _input, _output) end
 
----By default, the parameters among the layer's fields.
+---The layer's parameters: by default, those among its fields.
+---```lua
+---layer.bias = nerv.BiasParam("twice.bias")
+---print(layer:get_params():ids()[1]) --> twice.bias
+---```
 ---@return nerv.ParamRepo
 function Layer:get_params()
     local found = {}
@@ -85,11 +108,18 @@ function Layer:get_params()
     return ParamRepo(found)
 end
 
+---The widths of the input ports, and of the output ports.
+---```lua
+---print(layer:get_dim()[1]) --> 3
+---```
 ---@return integer[] dim_in
 ---@return integer[] dim_out
 function Layer:get_dim() return self.dim_in, self.dim_out end
 
 ---Raises an error unless the layer has these numbers of ports.
+---```lua
+---layer:check_dim_len(1, -1)
+---```
 ---@param inputs integer -1 for any number
 ---@param outputs integer -1 for any number
 function Layer:check_dim_len(inputs, outputs)

@@ -7,6 +7,15 @@ local totals = require("nerv.layers.totals")
 
 ---The loss for regression. Its inputs are a prediction and a target. Its output, if it has one, is each row's mean
 ---squared difference.
+---```lua
+---local layer = nerv.MSELayer("layer", {cumat_type = nerv.MMatrixFloat}, {
+---    dim_in = {2, 2}, dim_out = {1},
+---})
+---local y = nerv.MMatrixFloat(1, 1)
+---layer:init(1)
+---layer:propagate({nerv.MMatrixFloat{{3, 4}}, nerv.MMatrixFloat{{3, 0}}}, {y})
+---print(y) --> 8
+---```
 ---@class nerv.MSELayer: nerv.Layer
 ---@field total_mse number
 ---@field total_frames number

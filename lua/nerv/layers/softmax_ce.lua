@@ -7,6 +7,15 @@ local totals = require("nerv.layers.totals")
 
 ---Softmax with cross-entropy. Its inputs are scores and labels. Its output, if it has one, is each row's
 ---log-likelihood, which is the negated loss; yet it back-propagates the gradient of the loss itself.
+---```lua
+---local layer = nerv.SoftmaxCELayer("layer", {cumat_type = nerv.MMatrixFloat}, {
+---    dim_in = {2, 2}, dim_out = {1}, compressed = true,
+---})
+---local y = nerv.MMatrixFloat(1, 1)
+---layer:init(1)
+---layer:propagate({nerv.MMatrixFloat{{0, 0}}, nerv.MMatrixFloat{{1}}}, {y})
+---print(y) --> -0.6931
+---```
 ---@class nerv.SoftmaxCELayer: nerv.Layer
 ---@field compressed boolean labels are class numbers, not rows of probabilities
 ---@field total_ce number

@@ -11,6 +11,10 @@ local model_file = require("nerv.nn.model_file")
 local placement = require("nerv.nn.placement")
 local utterances = require("nerv.nn.utterances")
 
+---Networks, and the makers of their layers.
+---```lua
+---local nn = nerv.nn
+---```
 local nn = {}
 
 for _, family in ipairs({ makers, require("nerv.nn.recurrent_makers"), require("nerv.nn.sequence_makers") }) do
@@ -26,6 +30,10 @@ end
 ---@field metadata table? numbers, strings, booleans, matrices and tables of them
 
 ---A network of layers in a row. Layers that already exist are shared, with their weights.
+---```lua
+---local net = nn.sequential({nn.affine(64), nn.relu(), nn.affine(10)}, {dim_in = 40})
+---print(net) --> 3274 parameters
+---```
 ---@param parts (nerv.LayerMaker|nerv.Layer)[]
 ---@param options nerv.SequentialOptions?
 ---@return nerv.Network
@@ -48,11 +56,19 @@ function nn.sequential(parts, options)
 end
 
 ---A callable that turns a recording into a network's input.
+---```lua
+---local transform = nn.transform{{"fbank"}, {"cmvn"}, {"splice", 5, 5}}
+---print(transform("seven.wav")) --> 98 x 253
+---```
 ---@param steps table[] each a name and its arguments, as in `{"splice", 5, 5}`
 ---@return nerv.Transform
 function nn.transform(steps) return Transform(steps) end
 
 ---Reads a network that `net:save` wrote.
+---```lua
+---nn.sequential({nn.affine(10)}, {dim_in = 40}):save("model.safetensors")
+---print(nn.load("model.safetensors", {device = "host"}).dim_out) --> 10
+---```
 ---@param path string
 ---@param options { device: "auto"|nerv.Device|nil }?
 ---@return nerv.Network

@@ -11,6 +11,10 @@ local params = require("nerv.params")
 local makers = {}
 
 ---x weight + bias. Both start uniform within 1 / sqrt(the input's width), as in PyTorch.
+---```lua
+---local net = nerv.nn.sequential({nerv.nn.affine(5, {id = "out"})}, {dim_in = 2})
+---print(net:forward(nerv.MMatrixFloat{{-1, 2}})) --> 1 x 5
+---```
 ---@param width integer
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
@@ -33,10 +37,20 @@ local function same_width(kind, Class, options)
     )
 end
 
+---1 / (1 + exp(-x)), for each element.
+---```lua
+---local net = nerv.nn.sequential({nerv.nn.sigmoid()}, {dim_in = 2})
+---print(net:forward(nerv.MMatrixFloat{{-1, 2}})) --> 0.2689 0.8808
+---```
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
 function makers.sigmoid(options) return same_width("sigmoid", activations.SigmoidLayer, options) end
 
+---max(x, 0), for each element.
+---```lua
+---local net = nerv.nn.sequential({nerv.nn.relu()}, {dim_in = 2})
+---print(net:forward(nerv.MMatrixFloat{{-1, 2}})) --> 0 2
+---```
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
 function makers.relu(options) return same_width("relu", activations.ReluLayer, options) end
@@ -60,11 +74,20 @@ function makers.tanh(options) return same_width("tanh", activations.TanhLayer, o
 function makers.gelu(options) return same_width("gelu", activations.GeluLayer, options) end
 
 ---Each row as probabilities. Leave it out before `nn.softmax_ce`, which takes scores.
+---```lua
+---local net = nerv.nn.sequential({nerv.nn.softmax()}, {dim_in = 2})
+---print(net:forward(nerv.MMatrixFloat{{-1, 2}})) --> 0.0474 0.9526
+---```
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
 function makers.softmax(options) return same_width("softmax", activations.SoftmaxLayer, options) end
 
 ---The loss for regression: each row's mean squared difference from its target.
+---```lua
+---local net = nerv.nn.sequential({nerv.nn.affine(2)}, {dim_in = 3})
+---local trainer = nerv.Trainer(net, {loss = nerv.nn.mse(), optimizer = nerv.optim.sgd{lrate = 0.1}})
+---trainer:step(nerv.MMatrixFloat{{1, 2, 3}}, nerv.MMatrixFloat{{0.5, -1}})
+---```
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
 function makers.mse(options)
@@ -75,7 +98,12 @@ function makers.mse(options)
     )
 end
 
----The loss for classification. Targets are a column of class numbers, or rows of probabilities.
+---The loss for classification: -log softmax(x)[class]. Targets are a column of class numbers, or rows of probabilities.
+---```lua
+---local net = nerv.nn.sequential({nerv.nn.affine(2)}, {dim_in = 3})
+---local trainer = nerv.Trainer(net, {loss = nerv.nn.softmax_ce(), optimizer = nerv.optim.sgd{lrate = 0.1}})
+---trainer:step(nerv.MMatrixFloat{{1, 2, 3}}, nerv.MMatrixInt{{1}})
+---```
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
 function makers.softmax_ce(options)
@@ -91,6 +119,10 @@ end
 local LAYER_CLASS = checks.rule("a layer class", function(Class) return class.derives(Class, "nerv.Layer") end)
 
 ---A layer of any class. `dim_in` is filled in. So is `dim_out`, unless given: as `dim_in`, or as one column for a loss.
+---```lua
+---local net = nerv.nn.sequential({nerv.nn.layer(nerv.ReluLayer)}, {dim_in = 2})
+---print(net:forward(nerv.MMatrixFloat{{-1, 2}})) --> 0 2
+---```
 ---@param Class table
 ---@param conf table? its `id` names the layer
 ---@return nerv.LayerMaker
