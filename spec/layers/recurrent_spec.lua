@@ -77,6 +77,18 @@ for _, cell in ipairs({ "lstm", "gru" }) do
             support.near(whole, chunked, 1e-6)
         end)
 
+        it("gives the same in a stream, as one of a list, and alone", function()
+            local net = network(6, { layers = 2 }, 3)
+            local x, other = device.Float(9, 3):normal(), device.Float(12, 3):normal()
+            local whole, stream = net:forward(x), net:stream()
+            support.near(whole, net:forward({ other, x })[2], 1e-6)
+            for _ = 1, 2 do
+                local first, second = stream:forward(x:rows(0, 1)), stream:forward(x:rows(1, 6))
+                support.near(whole, nerv.vcat({ first, second, stream:finish(x:rows(6, 9)) }), 1e-6)
+            end
+            support.raises(function() network(6, { bidirectional = true }, 3):stream() end, "needs the whole utterance")
+        end)
+
         it("may stand twice in one network", function()
             local shape = { cell = cell, inputs = 3, units = 3, layers = 2 }
             local function trained(first, second)
