@@ -21,6 +21,10 @@ local function blocks_of(path)
             local language = line:match("```(.*)")
             open = { language = language or "lua", ending = language and "```" or "-->", code = "", line = number + 1 }
             open.mark, blocks[#blocks + 1] = before:match("^%s*<!%-%- (.*) %-%->$") or "", open
+        elseif path:find("coming%-from") and line:find("^| `") then
+            -- There the first column of each table is code.
+            local code = line:match("`(.-)`")
+            blocks[#blocks + 1] = { language = "lua", code = code, line = number, mark = code:find("CuM") and "needs a GPU" or "" }
         end
         before = line
     end

@@ -12,6 +12,7 @@ local sources = require("nerv.help.sources")
 ---@field value any
 ---@field doc nerv.Doc?
 ---@field owner nerv.Topic?
+---@field parent nerv.Topic? that a class inherits from
 ---@field members nerv.Topic[]
 ---@field constructor nerv.Doc? of a class that scripts can call
 ---@field same_as nerv.Topic? an earlier topic with the same comment
@@ -109,7 +110,6 @@ local function add_result_classes(doc)
     for _, field in ipairs(doc.fields) do
         if field.name:find("^%a") then types[#types + 1] = field.type end
     end
-    types[#types + 1] = doc.parent
     for name in table.concat(types, " "):gmatch("nerv%.[%w.]+") do
         local declared = sources.types[name]
         if declared and declared.name and declared.module then require(declared.module) end
@@ -121,6 +121,22 @@ end
 add_members(add({ name = "nerv", key = "nerv", kind = "module", value = nerv }))
 for _, topic in ipairs(catalog.topics) do
     if topic.doc then add_result_classes(topic.doc) end
+end
+
+---The topic of a class, or else of its nearest ancestor that has one of its own.
+---@param Class table?
+---@return nerv.Topic?
+function catalog.nearest(Class)
+    while Class and not catalog.by_value[Class] do
+        Class = parent_of(Class)
+    end
+    return Class and catalog.by_value[Class]
+end
+
+for _, topic in ipairs(catalog.topics) do
+    if topic.kind == "class" then
+        topic.parent = catalog.nearest(is_matrix_class(topic.value) and nerv.Matrix or parent_of(topic.value))
+    end
 end
 
 ---The topic of `holder[key]`, which for a class or an object may be an ancestor's.

@@ -47,13 +47,10 @@ local function about_value(value, name)
     local topic = value == value and catalog.by_value[value]
     if topic then return text.page(topic) end
     if type(value) == "function" then return about_function(value, name) end
-    local Class = class.typename(value) and getmetatable(value)
-        or class.derives(value, type(value) == "table" and rawget(value, "__typename")) and value
-    if class.is_type(value, "nerv.Matrix") then Class = class.named("nerv.Matrix") end
-    while Class and not catalog.by_value[Class] do
-        Class = getmetatable(Class).__index
-    end
-    if Class then return text.page(catalog.by_value[Class]) end
+    if class.is_type(value, "nerv.Matrix") then return about_value(class.named("nerv.Matrix")) end
+    local is_class = type(value) == "table" and class.named(rawget(value, "__typename")) == value
+    topic = catalog.nearest(is_class and value or class.typename(value) and getmetatable(value) or nil)
+    if topic then return text.page(topic) end
     return ("%s is %s; there is no help for it."):format(name or "This", errors.describe(value))
 end
 

@@ -36,6 +36,7 @@ local function add_topic(parts, topic, level, shown)
         parts[#parts + 1] = "`" .. table.concat(said.signatures, "`\\\n`") .. "`"
     end
     parts[#parts + 1] = said.prose .. (#others > 0 and "\nAlso " .. table.concat(others, ", ") .. "." or "")
+    if topic.parent then parts[#parts + 1] = ("It also has the methods of %s."):format(link(topic.parent.name)) end
     if #said.items > 0 then parts[#parts + 1] = bullets(said.items) end
     for _, fields in ipairs(said.tables) do
         local earlier = shown[fields.name]

@@ -90,11 +90,7 @@ function text.page(topic)
     end
     if #members > 0 then parts[#parts + 1] = "Members:\n" .. text.list(members, "key") end
     if #classes > 0 then parts[#parts + 1] = "Classes:\n" .. text.list(classes, "key") end
-    local parent = topic.kind == "class" and getmetatable(topic.value).__index
-    while parent and parent.__typename:find("Matrix$") and getmetatable(parent).__index do
-        parent = getmetatable(parent).__index
-    end
-    if parent then parts[#parts + 1] = ("It also has the methods of %s."):format(parent.__typename) end
+    if topic.parent then parts[#parts + 1] = ("It also has the methods of %s."):format(topic.parent.name) end
     return table.concat(parts, "\n\n")
 end
 
