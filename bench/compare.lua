@@ -4,7 +4,7 @@ local timing = nerv.include("timing.lua")
 
 local parser = require("argparse")("compare.lua", "Times nerv beside PyTorch and JAX.")
 parser:option("--device", "", "cuda"):choices({ "cuda", "cpu" })
-parser:option("--only", "run one half"):choices({ "ops", "train" })
+parser:option("--only", "run one part"):choices({ "ops", "train", "lstm" })
 parser:option("--python", "a Python that has PyTorch", "python3")
 local args = parser:parse()
 
@@ -12,6 +12,7 @@ local on_gpu = args.device == "cuda"
 local wait = on_gpu and nerv.cuda.synchronize or nil
 local STEPS = on_gpu and { "--batch 256 --precision fp32 tf32 bf16", "--batch 1024 --precision tf32 bf16" }
     or { "--batch 256" }
+local LSTM_STEPS = on_gpu and "--batch 32 --precision fp32 tf32 bf16" or "--batch 4"
 local DNN_WEIGHTS, DNN_FIRST_LAYER = 429 * 2048 + 6 * 2048 * 2048 + 2048 * 3001, 429 * 2048
 
 ---The TSV rows that a benchmark prints.
@@ -67,36 +68,21 @@ local function floor_of_step(batch, precision, bandwidth)
     return math.max(operations / product_rate(precision), bytes / bandwidth)
 end
 
-local function compare_steps(bandwidth)
-    nerv.printf(
-        "%-6s %-9s %9s %9s %-20s %6s %9s\n",
-        "batch",
-        "precision",
-        "nerv ms",
-        "peer ms",
-        "fastest peer",
-        "ratio",
-        "of limit"
-    )
-    for _, options in ipairs(STEPS) do
-        local peers = rows_of(args.python, "peers/train_step.py dnn", options)
-        for _, row in ipairs(rows_of("./nerv", "train_step.lua dnn", options)) do
+---`floor` gives the least seconds that a step could take, if that is known.
+local function compare_steps(workload, runs, floor)
+    local titles = { workload, "precision", "nerv ms", "peer ms", "fastest peer", "ratio", floor and "of limit" or "" }
+    nerv.printf("%-6s %-9s %9s %9s %-20s %6s %9s\n", unpack(titles))
+    for _, options in ipairs(runs) do
+        local peers = rows_of(args.python, "peers/train_step.py " .. workload, options)
+        for _, row in ipairs(rows_of("./nerv", "train_step.lua " .. workload, options)) do
             local _, _, batch, precision, _, ms = unpack(row)
             local best
             for _, peer in ipairs(peers) do
                 if peer[4] == precision and (not best or peer[6] < best[6]) then best = peer end
             end
-            local share = 100 * floor_of_step(batch, precision, bandwidth) / (ms / 1e3)
-            nerv.printf(
-                "%-6d %-9s %9.3f %9.3f %-20s %5.2fx %8.0f%%\n",
-                batch,
-                precision,
-                ms,
-                best[6],
-                best[5],
-                best[6] / ms,
-                share
-            )
+            local share = floor and ("%.0f%%"):format(100 * floor(batch, precision) / (ms / 1e3)) or ""
+            local cells = { batch, precision, ms, best[6], best[5], best[6] / ms, share }
+            nerv.printf("%-6d %-9s %9.3f %9.3f %-20s %5.2fx %9s\n", unpack(cells))
         end
     end
 end
@@ -104,5 +90,9 @@ end
 io.stdout:setvbuf("line")
 local bandwidth = copy_bandwidth()
 nerv.printf("a large copy moves %.0f GB/s\n", bandwidth / 1e9)
-if args.only ~= "train" then compare_ops(bandwidth) end
-if args.only ~= "ops" then compare_steps(bandwidth) end
+local function wanted(part) return (args.only or part) == part end
+if wanted("ops") then compare_ops(bandwidth) end
+if wanted("train") then
+    compare_steps("dnn", STEPS, function(batch, precision) return floor_of_step(batch, precision, bandwidth) end)
+end
+if wanted("lstm") then compare_steps("lstm", { LSTM_STEPS }) end
