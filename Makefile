@@ -13,7 +13,7 @@ ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += --jobs=$(shell nproc)
 endif
 .DELETE_ON_ERROR:
-.PHONY: all demo test lint bench clean
+.PHONY: all demo test lint bench reference clean
 
 all:
 
@@ -40,6 +40,10 @@ test:
 # Both sides in one run. The peers need python3 with PyTorch, and on a GPU also JAX.
 bench: all
 	./nerv bench/compare.lua --device $(if $(HAS_GPU),cuda,cpu) $(BENCH)
+
+# From the comments in lua/. A spec fails while it is out of date.
+reference: host
+	./nerv -e 'require("nerv.native").files.write_bytes("docs/reference.md", require("nerv.help.reference")())'
 
 clean:
 	rm -rf $(BUILD)

@@ -14,13 +14,14 @@ local function fenced(code) return "```lua\n" .. code .. "\n```" end
 local function link(name) return ("[%s](#%s)"):format(name, name:lower():gsub("[^%w_-]", "")) end
 
 local function bullets(items)
-    local rows = {}
+    local rows, is_described = {}, false
     for k, item in ipairs(items) do
+        is_described = is_described or item.text ~= ""
         local name = item.name:find("^%->") and "Returns" .. item.name:sub(3):gsub("%S+", "`%0`")
             or "`" .. item.name .. "`"
-        rows[k] = ("- %s (`%s`)%s"):format(name, item.type, item.text ~= "" and ": " .. item.text or "")
+        rows[k] = ("%s (`%s`)%s"):format(name, item.type, item.text ~= "" and ": " .. item.text or "")
     end
-    return table.concat(rows, "\n")
+    return "- " .. table.concat(rows, is_described and "\n- " or ", ")
 end
 
 ---@param shown table<any, string> under which topic each set-up and each table of fields stands
