@@ -37,7 +37,7 @@ void stop_script(lua_State* L, lua_Debug* frame) {
 
 void say(std::string_view message) { std::ignore = write(STDERR_FILENO, message.data(), message.size()); }
 
-void on_press(int) {
+void on_press(int /*signal*/) {
     lua_State* L = watched;
     if (L == nullptr) return;
     if (pthread_equal(pthread_self(), watched_thread) == 0) {

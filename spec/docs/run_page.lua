@@ -24,7 +24,8 @@ local function blocks_of(path)
         elseif path:find("coming%-from") and line:find("^| `") then
             -- There the first column of each table is code.
             local code = line:match("`(.-)`")
-            blocks[#blocks + 1] = { language = "lua", code = code, line = number, mark = code:find("CuM") and "needs a GPU" or "" }
+            blocks[#blocks + 1] =
+                { language = "lua", code = code, line = number, mark = code:find("CuM") and "needs a GPU" or "" }
         end
         before = line
     end

@@ -89,6 +89,11 @@ describe("the prompt's scope", function()
         function() assert.equal("2 b", shown("1 + 1 -- two\ntostring('a')\ntostring('b')")) end
     )
 
+    it(
+        "shows expressions that start like statements",
+        function() assert.equal("1 nil 2", shown("(1)", "unheard, tostring(1)", "local t = {a = 2} t.a")) end
+    )
+
     it("tells unfinished input from wrong input", function()
         for _, code in ipairs({ "1 +", "x =", "f(1,", "if x then", "s = [[a", "--[[a", "repeat", "x = 1 y .." }) do
             assert.is_true(select(3, Scope(print):compile(code)), code)

@@ -57,7 +57,10 @@ function Terminal:wait(what, is_done)
 end
 
 ---All the output, without escape sequences and carriage returns.
-function Terminal:text() return (self.raw:gsub("\27%[[%d;?]*[%a@]", ""):gsub("\27[^%a]*$", ""):gsub("\r", "")) end
+function Terminal:text()
+    local unerased = self.raw:gsub((" "):rep(COLUMNS) .. "\r\27%[K", "")
+    return (unerased:gsub("\27%[[%d;?]*[%a@]", ""):gsub("\27[^%a]*$", ""):gsub("\r", ""))
+end
 
 ---Waits for a text, and returns what came between the last one waited for and it.
 function Terminal:expect(wanted)

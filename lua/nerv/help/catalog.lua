@@ -56,7 +56,7 @@ local function add_function(owner, key, fn)
     local doc = comment_of(owner, key, fn)
     local parent = owner.kind == "class" and parent_of(owner.value)
     -- An override without words of its own is described by what it overrides.
-    if parent and parent[key] and not (described(doc) and doc.example) then return end
+    if parent and parent[key] and not (doc and doc.example) then return end
     local is_method = owner.kind == "class" and (not doc or doc.is_method or (doc.type or ""):find("^fun%(self"))
     local name = owner.name .. (is_method and ":" or ".") .. key
     add({ name = name, key = key, kind = "function", value = fn, doc = doc, owner = owner })

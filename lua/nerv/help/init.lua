@@ -31,9 +31,8 @@ local function about_function(fn, name)
     end
     local place = ("Defined at %s:%d."):format(info.short_src, info.linedefined)
     if doc then
-        return text.page({ name = name or doc.name or "function", kind = "function", doc = doc, members = {} })
-            .. "\n\n"
-            .. place
+        name = name or doc.name or "function"
+        return text.page({ name = name, key = name, kind = "function", doc = doc, members = {} }) .. "\n\n" .. place
     end
     local arguments = {}
     for k = 1, info.nparams do
@@ -44,7 +43,7 @@ local function about_function(fn, name)
 end
 
 local function about_value(value, name)
-    local topic = value == value and catalog.by_value[value]
+    local topic = catalog.by_value[value] --[[@as nerv.Topic?]]
     if topic then return text.page(topic) end
     if type(value) == "function" then return about_function(value, name) end
     if class.is_type(value, "nerv.Matrix") then return about_value(class.named("nerv.Matrix")) end

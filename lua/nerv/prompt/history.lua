@@ -16,9 +16,10 @@ end
 function history.read()
     local file, entries = io.open(path(), "rb"), {}
     if not file then return entries end
+    local has_jumped = file:seek("end", -BYTES_READ)
+    local text = file:read(BYTES_READ) or ""
     -- The first line after a jump may be part of one.
-    if file:seek("end", -BYTES_READ) then file:read("*l") end
-    for line in (file:read(BYTES_READ) or ""):gmatch("([^\n%z]+)\n") do
+    for line in (has_jumped and text:match("\n.*") or text):gmatch("([^\n%z]+)\n") do
         if line:sub(1, 1) ~= "\t" then
             entries[#entries + 1] = line
         elseif #entries > 0 then

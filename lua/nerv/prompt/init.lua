@@ -113,7 +113,7 @@ end
 ---Runs `lines` unless more may follow. Returns whether it is done with them.
 function Prompt:_try(lines, is_last, remember)
     local input = table.concat(lines, "\n")
-    local chunk, problem, unfinished = #lines == 1 and self:_shorthand(input), nil, nil
+    local chunk, problem, unfinished = not input:find("\n%s*%S") and self:_shorthand(input), nil, nil
     if not chunk then
         chunk, problem, unfinished = self._scope:compile(input)
     end

@@ -88,6 +88,10 @@ end
 
 local function is_cut_short(problem) return problem ~= nil and problem:find("near '<eof>'$") ~= nil end
 
+local function is_open_block(problem)
+    return is_cut_short(problem) and not problem:find("'=' expected", 1, true) and not problem:find("syntax error")
+end
+
 ---The compiler's complaint, about the user's words and not ours, and about an expression if that was meant.
 local function as_typed(code, problem)
     if problem:find("_nerv_", 1, true) then return select(2, loadstring(code, "=stdin")) or problem end
@@ -102,6 +106,9 @@ end
 ---@return string? problem
 ---@return boolean? unfinished more lines may mend it
 function Scope:compile(code)
+    -- The compiler alone can tell that a block is still open, which spares a long one being cut up at every line.
+    local _, first_problem = loadstring(code .. "\n", "=stdin")
+    if is_open_block(first_problem) then return nil, first_problem, true end
     local unfinished_expression
     local function with_expressions(text, statement, following)
         local expression, problem = loadstring("return " .. text, "=stdin")

@@ -77,6 +77,8 @@ end
 ---@param scope nerv.Scope
 ---@return "line"|"cancel"|"end"
 function terminal.read(lines, scope)
+    -- A screen's width of spaces wraps to a new line only if some output has not ended its own.
+    if #lines == 0 then send((" "):rep(style.width()), CLEAR_LINE) end
     -- Lines that come faster than they are read are pasted, and have their own indentation.
     local indents = #lines > 0 and not native.editor.input_is_waiting()
     local start = INDENT:rep(indents and syntax.indentation(table.concat(lines, "\n") .. "\n") or 0)
