@@ -15,6 +15,12 @@ std::optional<std::string> optional_string(const Call& call, int at, std::string
     return call.is_absent(at) ? std::nullopt : std::optional(call.string(at, name));
 }
 
+Matrix row_of(const std::vector<Index>& numbers) {
+    Matrix row = Matrix::packed(kHost, Type::Long, 1, std::ssize(numbers));
+    std::ranges::copy(numbers, row.view().row<Index>(0));
+    return row;
+}
+
 // (options, steps, poll)
 int open(Call& call) {
     const Options given(
@@ -64,12 +70,10 @@ void set_stats(const Call& call, const speech::Transform& transform) {
 int summary(Call& call) {
     const auto corpus = corpus_at(call);
     const auto [left, right] = corpus->context();
-    const Matrix counts = Matrix::packed(kHost, Type::Long, 1, std::ssize(corpus->class_counts()));
-    std::ranges::copy(corpus->class_counts(), counts.view().row<Index>(0));
     lua_newtable(call.L);
     call.set_field("utterances", std::ssize(corpus->utterances()));
     call.set_field("dim", ops::spliced_width(Matrix(kHost, Type::Float, 0, corpus->width()), left, right));
-    call.set_field("class_counts", counts);
+    call.set_field("class_counts", row_of(corpus->class_counts()));
     call.set_field("last_class", corpus->last_class().label);
     call.set_field("key_of_last_class", corpus->inputs().keys()[corpus->last_class().position]);
     call.set_field("fingerprint", std::to_string(corpus->fingerprint()));
@@ -108,12 +112,14 @@ int continue_loop(Call& call) {
 /// Empty once it is closed.
 using OpenStream = std::optional<corpus::Stream>;
 
-// (corpus, matrix class, buffer's bytes, seed)
+// (corpus, matrix class, buffer's bytes, whether utterances stay whole, seed)
 int open_stream(Call& call) {
-    const auto seed = call.is_absent(4) ? std::nullopt : std::optional<std::uint64_t>(call.integer(4, "the seed"));
-    return call.push_object("corpus_stream", std::make_shared<OpenStream>(std::in_place, corpus_at(call),
-                                                                          call.matrix_class(2, "the class").device(),
-                                                                          call.integer(3, "buffer_bytes"), seed));
+    const Device device = call.matrix_class(2, "the class").device();
+    const Index bytes = call.integer(3, "buffer_bytes");
+    corpus::Shuffle shuffle{.keeps_utterances_whole = call.flag(4, "the flag")};
+    if (!call.is_absent(5)) shuffle.seed = call.integer(5, "the seed");
+    auto stream = std::make_shared<OpenStream>(std::in_place, corpus_at(call), device, bytes, shuffle);
+    return call.push_object("corpus_stream", std::move(stream));
 }
 
 std::shared_ptr<OpenStream> stream_at(const Call& call) { return call.object<OpenStream>(1, "the stream", "a stream"); }
@@ -124,8 +130,20 @@ corpus::Stream& unclosed(OpenStream& stream) {
 }
 
 int start(Call& call) {
-    unclosed(*stream_at(call)).start(call.integer(2, "the epoch"), call.integer(3, "the frame"));
+    unclosed(*stream_at(call)).start(call.integer(2, "the epoch"));
     return 0;
+}
+
+// A list of rows of Long.
+int lengths(Call& call) {
+    const auto chunks = unclosed(*stream_at(call)).lengths();
+    lua_newtable(call.L);
+    int at = 0;
+    for (const std::vector<Index>& chunk : chunks) {
+        call.push(row_of(chunk));
+        lua_rawseti(call.L, -2, ++at);
+    }
+    return 1;
 }
 
 int deal(Call& call) {
@@ -135,7 +153,7 @@ int deal(Call& call) {
 }
 
 int close(Call& call) {
-    stream_at(call)->reset();
+    *stream_at(call) = std::nullopt;
     return 0;
 }
 
@@ -157,7 +175,8 @@ int speaker_stats(Call& call) {
 
 const Bindings kRegistered([] {
     define("corpus", {{"open", open}, {"summary", summary}, {"start_loop", start_loop}, {"each", continue_loop}});
-    define("corpus_stream", {{"open", open_stream}, {"start", start}, {"deal", deal}, {"close", close}});
+    define("corpus_stream",
+           {{"open", open_stream}, {"start", start}, {"lengths", lengths}, {"deal", deal}, {"close", close}});
     define("speakers", {{"open", open_speakers}, {"stats", speaker_stats}});
 });
 

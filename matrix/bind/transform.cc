@@ -1,6 +1,8 @@
 // A transform's steps. lua/nerv/nn/transform.lua has checked their names and the types of their arguments.
 #include "speech/transform.h"
 
+#include <utility>
+
 #include "bind/registry.h"
 #include "bind/speech.h"
 

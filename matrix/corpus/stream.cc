@@ -30,7 +30,7 @@ Index capacity_of(const Corpus& corpus, Index buffer_bytes) {
 }
 
 template <class T>
-void shuffle(std::span<T> items, const kernels::Draw& draw) {
+void permute(std::span<T> items, const kernels::Draw& draw) {
     for (Index i = std::ssize(items) - 1; i > 0; --i) std::swap(items[i], items[draw.words(i).low % (i + 1)]);
 }
 
@@ -50,12 +50,11 @@ struct Filling {
         for (std::size_t k = 0; k < utterances.size(); next += utterances[k++]->frames) {
             std::iota(next, next + utterances[k]->frames, static_cast<std::int32_t>(first_rows[k]));
         }
-        if (draw) shuffle(std::span(first, next), *draw);
+        if (shuffle.seed && !shuffle.keeps_utterances_whole) permute(std::span(first, next), draw);
     }
 
     void read(const Utterance& utterance, Index first_row, io::Reader& reader) const {
-        const kernels::Draw noise = draw ? noise_for(utterance, draw->seed, epoch) : noise_for(utterance);
-        const Matrix features = corpus.features(utterance, reader, noise);
+        const Matrix features = corpus.features(utterance, reader, noise_for(utterance, draw.seed, epoch));
         const View from = features.view();
         for (Index i = 0, count = rows_for(utterance, corpus); i < count; ++i) {
             const Index source = std::clamp<Index>(i - corpus.context().left, 0, from.nrow - 1);
@@ -68,19 +67,19 @@ struct Filling {
     const Corpus& corpus;
     std::span<const Utterance* const> utterances;
     View rows, labels, order;
-    std::optional<kernels::Draw> draw;
-    Index epoch;
+    Shuffle shuffle;
+    kernels::Draw draw;
+    Index epoch;  ///< for dither, which validation keeps the same
     std::vector<Index> first_rows;
     std::vector<Index> run_starts;  ///< and then where the last run stops
 };
 
 }  // namespace
 
-Stream::Stream(std::shared_ptr<const Corpus> corpus, Device device, Index buffer_bytes,
-               std::optional<std::uint64_t> seed)
+Stream::Stream(std::shared_ptr<const Corpus> corpus, Device device, Index buffer_bytes, Shuffle shuffle)
     : corpus_(std::move(corpus)),
       device_(device),
-      seed_(seed),
+      shuffle_(shuffle),
       capacity_(capacity_of(*corpus_, buffer_bytes)),
       filling_(make_half(false)),
       dealing_(make_half(true)),
@@ -101,25 +100,34 @@ Stream::Half Stream::make_half(bool is_dealt_from) const {
 }
 
 kernels::Draw Stream::draw(Index part) const {
-    return {seed_.value_or(0), (static_cast<std::uint64_t>(epoch_) << 32) + part};
+    return {shuffle_.seed.value_or(0), (static_cast<std::uint64_t>(epoch_) << 32) + part};
 }
 
-void Stream::start(Index epoch, Index frame) {
+void Stream::start(Index epoch) {
     crew_.cancel();
     chunk_filling_ = chunk_dealing_ = kNone;
     epoch_ = epoch;
     order_.clear();
     for (const Utterance& utterance : corpus_->utterances()) order_.push_back(&utterance);
-    if (seed_) shuffle_utterances();
+    if (shuffle_.seed) shuffle_utterances();
     cut_into_chunks();
-    if (frame < chunks_.back().first_frame + chunks_.back().frames) begin_reading(chunk_of(frame));
+}
+
+std::vector<std::vector<Index>> Stream::lengths() const {
+    std::vector<std::vector<Index>> all;
+    for (const Chunk& chunk : chunks_) {
+        std::vector<Index>& own = all.emplace_back();
+        for (Index k = chunk.first; k < chunk.stop; ++k) own.push_back(order_[k]->frames);
+    }
+    return all;
 }
 
 void Stream::shuffle_utterances() {
     std::vector<Index> place_of_run(order_.back()->run + 1);
     std::iota(place_of_run.begin(), place_of_run.end(), 0);
-    shuffle(std::span(place_of_run), draw(0));
-    std::ranges::stable_sort(order_, {}, [&](const Utterance* utterance) { return place_of_run[utterance->run]; });
+    permute(std::span(place_of_run), draw(0));
+    std::ranges::sort(order_, {},
+                      [&](const Utterance* own) { return std::pair(place_of_run[own->run], own->position); });
 }
 
 // The chunks are of nearly one size: a small last one would end each epoch on the frames of a few speakers.
@@ -153,13 +161,8 @@ void Stream::begin_reading(Index chunk) {
     chunk_filling_ = kNone;
     const auto utterances = std::span(order_).subspan(chunks_[chunk].first, chunks_[chunk].stop - chunks_[chunk].first);
     // Taking the views waits until the last chunk has left pinned memory.
-    Filling job{*corpus_,
-                utterances,
-                filling_.rows.view(),
-                filling_.labels.view(),
-                filling_.order.view(),
-                seed_ ? std::optional(draw(1 + chunk)) : std::nullopt,
-                epoch_};
+    Filling job{*corpus_, utterances,      filling_.rows.view(),      filling_.labels.view(), filling_.order.view(),
+                shuffle_, draw(1 + chunk), shuffle_.seed ? epoch_ : 0};
     for (Index k = 0, row = 0; k < std::ssize(utterances); row += rows_for(*utterances[k++], *corpus_)) {
         job.first_rows.push_back(row);
         if (k == 0 || utterances[k]->run != utterances[k - 1]->run) job.run_starts.push_back(k);

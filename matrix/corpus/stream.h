@@ -9,18 +9,24 @@
 
 namespace nerv::corpus {
 
+struct Shuffle {
+    std::optional<std::uint64_t> seed;  ///< without one, the order is the corpus's
+    bool keeps_utterances_whole;
+};
+
 class Stream {
 public:
-    /// Without a seed, frames come in the corpus's order.
-    Stream(std::shared_ptr<const Corpus> corpus, Device device, Index buffer_bytes, std::optional<std::uint64_t> seed);
+    Stream(std::shared_ptr<const Corpus> corpus, Device device, Index buffer_bytes, Shuffle shuffle);
 
     /// The least `buffer_bytes` that hold the longest utterance.
     static Index least_bytes(const Corpus& corpus);
 
-    /// Begins to read at this frame of an epoch.
-    void start(Index epoch, Index frame);
+    /// Lays an epoch out.
+    void start(Index epoch);
+    /// For each of its chunks, the frames of each utterance.
+    std::vector<std::vector<Index>> lengths() const;
 
-    /// Fills Float rows and a column of Int with the frames from `first` on. It waits for no GPU, except once a chunk.
+    /// Fills Float rows and a column of Int with the frames from `first` on. Only a change of chunk makes it wait.
     void deal(const Matrix& input, const Matrix& target, Index first);
 
 private:
@@ -50,7 +56,7 @@ private:
 
     std::shared_ptr<const Corpus> corpus_;
     Device device_;
-    std::optional<std::uint64_t> seed_;
+    Shuffle shuffle_;
     Index capacity_;
 
     Index epoch_ = 0;

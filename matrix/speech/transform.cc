@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <utility>
 
 #include "ops/copy.h"
 #include "ops/elementwise.h"
@@ -92,7 +94,7 @@ Matrix Statistics::matrix() const {
 }
 
 Index Transform::audio_steps() const {
-    const auto last = std::find_if(steps.rbegin(), steps.rend(), [](const Step& step) {
+    const auto last = std::ranges::find_if(std::views::reverse(steps), [](const Step& step) {
         return std::holds_alternative<steps::Audio>(step.work) || std::holds_alternative<FeatureOptions>(step.work);
     });
     return steps.rend() - last;

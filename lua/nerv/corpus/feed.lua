@@ -29,13 +29,14 @@ function CorpusFeed:__init(corpus, request)
     local _, most_rows = feeds.share(math.min(request.batch_size, self.frames), 0, request.size)
     self.input, self.target = Float(most_rows, corpus.dim), matrix.class(request.device, "Int")(most_rows, 1)
     local seed = request.shuffle and request.seed or nil
-    self.stream = errors.as(request.where, native.corpus_stream.open, corpus._native, Float, corpus._buffer_bytes, seed)
+    self.stream =
+        errors.as(request.where, native.corpus_stream.open, corpus._native, Float, corpus._buffer_bytes, false, seed)
     if request.shuffle then model.record(corpus, request.net) end
 end
 
 function CorpusFeed:start(epoch, place)
     self.dealt = place or 0
-    errors.as(self.request.where, native.corpus_stream.start, self.stream, epoch, self.dealt)
+    errors.as(self.request.where, native.corpus_stream.start, self.stream, epoch)
 end
 
 function CorpusFeed:next()
