@@ -114,6 +114,19 @@ describe("a corpus of Kaldi features", function()
         raises(function() nerv.corpus({ input = "feats.ark" }) end, "corpus: target must be a string")
     end)
 
+    it("can be interrupted while it is opened", function()
+        local data, interrupt = kit.write({ 4, 5 }), require("nerv.interrupt")
+        local pending = interrupt.pending
+        finally(function() interrupt.pending = pending end)
+        for polls = 1, 4 do
+            interrupt.pending = function()
+                polls = polls - 1
+                return polls == 0
+            end
+            raises(function() kit.open(data, { transform = nn.transform({ { "global_cmvn" } }) }) end, "interrupted")
+        end
+    end)
+
     it("names the folder where it cannot keep its labels", function()
         local data = kit.write({ 2 })
         local code = ("nerv.corpus{input = %q, target = %q}"):format(data.input, data.target)

@@ -13,7 +13,7 @@ local nerv = require("nerv.namespace")
 ---```
 ---@class nerv.Transform
 ---@field steps table[]
----@overload fun(input: string|nerv.Matrix, options: { speaker_stats: nerv.Matrix? }?): nerv.Matrix
+---@overload fun(input: any, options: { speaker_stats: nerv.Matrix? }?): any
 local Transform = class.internal("nerv.Transform")
 
 local OPTIONS = checks.rule("a table of options", function(value) return value == nil or type(value) == "table" end)
