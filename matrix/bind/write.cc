@@ -80,7 +80,8 @@ int save(Call& call) {
 // Its name, and whether it holds matrices by key.
 int format_to_write(Call& call) {
     const std::string path = call.string(1, "the path");
-    const io::Format& format = io::format_to_write(path, write_options(call, Options(call, 2, {"format"})));
+    const io::WriteOptions options = write_options(call, Options(call, 2, {"format"}));
+    const io::Format& format = io::format_to_write(path, options);
     call.push(format.name);
     return 1 + call.push(format.create != nullptr);
 }

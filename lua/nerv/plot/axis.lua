@@ -72,10 +72,11 @@ end
 local function numbered_ticks(axis, count)
     local found = axis.log and axis.high / axis.low >= 10 and ticks.logarithmic(axis.low, axis.high, count)
         or ticks.linear(axis.low, axis.high, count, axis.whole)
-    for _, tick in ipairs(found) do
-        tick.at = math.min(math.max(axis:position(tick.value), 0), 1)
+    local placed = {}
+    for k, tick in ipairs(found) do
+        placed[k] = { at = math.min(math.max(axis:position(tick.value), 0), 1), text = tick.text }
     end
-    return found
+    return placed
 end
 
 local function keep_apart(found, length, size_of)

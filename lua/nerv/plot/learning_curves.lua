@@ -13,9 +13,10 @@ local PANELS = {
     { key = "lrate", title = "learning rate" },
 }
 
+---Not `read_text`, which would refuse the zeros that a crash can leave at the end.
 local function read_lines(path)
     local file, problem = io.open(path, "rb")
-    if not file then errors.raise("%s; give a folder that fit had as its checkpoint", problem) end
+    if not file then return errors.raise("%s; give a folder that fit had as its checkpoint", problem) end
     local text, reason = file:read("*a")
     file:close()
     if not text then errors.raise("%s: %s", path, reason) end

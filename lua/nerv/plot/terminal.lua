@@ -73,9 +73,9 @@ function terminal.draw(chart, settings, height)
     local width, rules, lines = settings.columns, RULES[settings.unicode], {}
     local function add(indent, text) table.insert(lines, ((spaces(indent) .. text):gsub(" +$", ""))) end
 
-    local rows = chart.kind == "image" and marks.image_height(settings, chart --[[@as nerv.ImageChart]], height)
-        or height
-    local spacing = chart.kind == "image" and chart.down == rows and 1 or rows > 12 and 3 or 2
+    local image = chart.kind == "image" and chart --[[@as nerv.ImageChart]]
+    local rows = image and marks.image_height(settings, image, height) or height
+    local spacing = image and image.down == rows and 1 or rows > 12 and 3 or 2
     local texts, widest = y_texts(chart.y, rows, spacing, math.floor(width / (chart.y.names and 4 or 2)))
     local margin = widest + 2
     local drawn = marks[chart.kind](settings, chart, rows, width - margin)
