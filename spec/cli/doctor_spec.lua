@@ -10,6 +10,12 @@ describe("nerv doctor", function()
         assert.matches("\nGPU +none is usable: %a", result.out)
     end)
 
+    it("points out BLAS kernels that leave the processor's SIMD unused", function()
+        local report = support.shell("OPENBLAS_CORETYPE=Prescott NERV_SIMD=avx2 ./nerv doctor").out
+        if not report:find("\nSIMD +AVX2") then support.skip("no AVX2") end
+        assert.matches("Prescott kernels[^\n]*\n +These are slow[^\n]*=Haswell\n", report)
+    end)
+
     it("names the #gpu", function()
         local result = support.nerv("doctor")
         assert.equal(0, result.status, result.out)
@@ -23,7 +29,7 @@ describe("nerv doctor", function()
 
         local folder = support.scratch_folder()
         support.write_file(folder .. "/libopenblas.so.0", "")
-        result = support.shell("LD_LIBRARY_PATH=" .. folder .. " ./nerv doctor")
+        result = support.shell("LD_LIBRARY_PATH=" .. folder .. ":$LD_LIBRARY_PATH ./nerv doctor")
         assert.equal(1, result.status)
         assert.matches("\nBLAS +BROKEN: [^\n]*libopenblas.so.0[^\n]*\nGPU ", result.out)
     end)

@@ -8,6 +8,9 @@ Reports the SIMD, threads, BLAS and GPUs that nerv uses here, or why it cannot.
 The status is 1 if something is broken. Having no GPU is not that.
 ]]
 
+-- OpenBLAS's names for its kernels.
+local FALLBACK_CORE, FITTING_CORES = "Prescott", { AVX2 = "Haswell", ["AVX-512"] = "SkylakeX" }
+
 local function native() return require("nerv.native") end
 
 local function with_setting(text, variable)
@@ -26,9 +29,19 @@ local function describe_library() return debug.getinfo(require("nerv").seed, "S"
 local function describe_blas()
     local blas = native().machine.blas()
     try_product(nerv.MMatrixFloat)
-    local text = ("%s, %s kernels"):format(blas.config:match("^%S+ %S+"), blas.core)
-    if blas.threading == "OpenMP" then return with_setting(text .. ", OpenMP", "OPENBLAS_CORETYPE") end
-    return text .. ", but not the OpenMP build, so it does not share nerv's threads (libopenblas-openmp-dev does)"
+    local lines =
+        { with_setting(("%s, %s kernels"):format(blas.config:match("^%S+ %S+"), blas.core), "OPENBLAS_CORETYPE") }
+    local fitting_core = FITTING_CORES[native().machine.simd()]
+    if blas.core == FALLBACK_CORE and fitting_core then
+        table.insert(
+            lines,
+            "These are slow: OpenBLAS may not know this processor. Try OPENBLAS_CORETYPE=" .. fitting_core
+        )
+    end
+    if blas.threading ~= "OpenMP" then
+        table.insert(lines, "This build does not share nerv's threads; the one in libopenblas-openmp-dev does.")
+    end
+    return table.concat(lines, "\n")
 end
 
 local function describe_gpus()
