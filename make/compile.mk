@@ -38,7 +38,8 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 BIND_SOURCES := $(wildcard matrix/bind/*.cc)
 EMBED_SOURCES := $(wildcard embed/*.cc)
 CUDA_SOURCES := $(wildcard matrix/cuda/*.cu matrix/cuda/*.cc)
-HOST_SOURCES := $(filter-out $(BIND_SOURCES) $(CUDA_SOURCES),$(wildcard matrix/host/*.cc) \
+MPI_SOURCES := $(wildcard matrix/mpi/*.cc)
+HOST_SOURCES := $(filter-out $(BIND_SOURCES) $(CUDA_SOURCES) $(MPI_SOURCES),$(wildcard matrix/host/*.cc) \
                 $(filter-out matrix/host/%,$(wildcard matrix/*.cc matrix/*/*.cc)))
 
 # Rewrites a file only when its text changes, so that new flags or a removed source rebuild what they affect.
@@ -101,5 +102,6 @@ endif
 ifneq ($(NVCC),)
 include make/cuda.mk
 endif
+include make/mpi.mk
 
--include $(patsubst %.o,%.d,$(call objects,$(HOST_SOURCES) $(BIND_SOURCES) $(EMBED_SOURCES) $(CUDA_SOURCES)))
+-include $(patsubst %.o,%.d,$(call objects,$(HOST_SOURCES) $(BIND_SOURCES) $(EMBED_SOURCES) $(CUDA_SOURCES) $(MPI_SOURCES)))

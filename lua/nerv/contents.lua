@@ -3,6 +3,7 @@
 return {
     nn = "nerv.nn",
     optim = "nerv.optim",
+    dist = "nerv.dist",
     Trainer = "nerv.train.trainer",
     ctc = "nerv.ctc",
     wer = "nerv.wer",

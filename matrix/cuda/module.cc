@@ -5,11 +5,19 @@
 #include "cuda/pool.h"
 #include "cuda/streams.h"
 #include "cuda/texture.h"
+#include "dist/launcher.h"
 
 namespace nerv::cuda {
 namespace {
 
-thread_local Device chosen{0};
+// The ranks on one machine take its GPUs in turn.
+Device default_device() noexcept {
+    int count = 0;
+    cudaGetDeviceCount(&count);
+    return {count > 0 ? dist::local_rank() % count : 0};
+}
+
+thread_local Device chosen = default_device();
 
 class CudaGpu final : public Gpu {
 public:

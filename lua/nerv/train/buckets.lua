@@ -8,6 +8,7 @@ local dist = require("nerv.dist")
 local errors = require("nerv.errors")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
+local nerv = require("nerv.namespace")
 
 ---The place of one matrix's gradient.
 ---@class nerv.Slot
@@ -30,13 +31,15 @@ local native = require("nerv.native")
 ---@field private settings table for the optimizer's kernel
 ---@field private weight number? that the scale on the device is known to stand for
 ---@field private in_scripts_graph boolean?
----@field private stream nerv.Stream? where NCCL runs
+---@field private stream nerv.cuda.Stream? where NCCL runs
 ---@field private uses_are_known boolean?
 ---@overload fun(plan: nerv.Plan): nerv.Buckets
 local Buckets = class.internal("nerv.Buckets")
 
 -- In elements. A smaller bucket would cost more in latency than it gains in overlap.
 local BUCKET_SIZE, ALIGNMENT = 2 ^ 20, 64
+
+local told_of_detour = false
 
 local function round_up(count, unit) return math.ceil(count / unit) * unit end
 
@@ -110,7 +113,13 @@ function Buckets:__init(plan)
     settings.scale, settings.max_norm, settings.sum_of_squares =
         Float(1, 1), plan.clip_norm, plan.clip_norm and Float(1, 1)
     self.settings = settings
-    self.stream = plan.device == "cuda" and dist.size() > 1 and cuda.Stream() or nil
+    if plan.device == "host" or dist.size() == 1 then return end
+    self.stream = cuda.Stream()
+    local why = native.dist.why_no_nccl(self.row)
+    if why and not told_of_detour and dist.rank() == 0 then
+        nerv.warning("gradients go through the host, which is slow, because %s", why)
+    end
+    told_of_detour = true
 end
 
 ---Starts a step. What this sets lies on the device, so it must not be captured with the rest.

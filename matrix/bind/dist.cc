@@ -1,0 +1,88 @@
+// In a process that was started alone, each of these checks its arguments and changes nothing.
+#include "bind/registry.h"
+#include "dist/group.h"
+
+namespace nerv::bind {
+namespace {
+
+using dist::Combine;
+using dist::Group;
+
+// The rank and the size.
+int join(Call& call) {
+    const Group* group = Group::get();
+    call.push(Index{group != nullptr ? group->rank() : 0});
+    call.push(Index{group != nullptr ? group->size() : 1});
+    return 2;
+}
+
+Combine combination(const Call& call, int at) {
+    const std::string name = call.string(at, "the op");
+    if (name == "sum") return Combine::sum;
+    if (name == "min") return Combine::min;
+    if (name == "max") return Combine::max;
+    call.reject(at, "the op", R"("sum", "min" or "max")");
+}
+
+int allreduce(Call& call) {
+    const Matrix& m = call.matrix(1, "the first argument");
+    const Combine op = combination(call, 2);
+    if (Group* group = Group::get()) group->allreduce(m, op);
+    return 0;
+}
+
+int broadcast(Call& call) {
+    const Matrix& m = call.matrix(1, "the first argument");
+    const Index root = call.integer(2, "the root");
+    Group* group = Group::get();
+    const int size = group != nullptr ? group->size() : 1;
+    if (root < 0 || root >= size) fail("there is no rank ", root, "; they are numbered 0 to ", size - 1);
+    if (group != nullptr) group->broadcast(m, static_cast<int>(root));
+    return 0;
+}
+
+int broadcast_text(Call& call) {
+    const std::string text(call.bytes(1, "the text"));
+    Group* group = Group::get();
+    return call.push(group != nullptr ? group->broadcast(text) : text);
+}
+
+int barrier(Call& /*call*/) {
+    if (Group* group = Group::get()) group->barrier();
+    return 0;
+}
+
+int begin_sum(Call& call) {
+    const Matrix& m = call.matrix(1, "the bucket");
+    if (Group* group = Group::get()) group->begin_sum(m);
+    return 0;
+}
+
+int finish_sums(Call& /*call*/) {
+    if (Group* group = Group::get()) group->finish_sums();
+    return 0;
+}
+
+// Why matrices like this one go through the host, or nothing.
+int why_no_nccl(Call& call) {
+    const Device device = call.matrix(1, "the matrix").device();
+    Group* group = Group::get();
+    if (group == nullptr || device.is_host()) return 0;
+    group->barrier();
+    const std::string& why = group->why_no_nccl(device);
+    return why.empty() ? 0 : call.push(why);
+}
+
+const Bindings kRegistered([] {
+    define("dist", {{"join", join},
+                    {"allreduce", allreduce},
+                    {"broadcast", broadcast},
+                    {"broadcast_text", broadcast_text},
+                    {"barrier", barrier},
+                    {"begin_sum", begin_sum},
+                    {"finish_sums", finish_sums},
+                    {"why_no_nccl", why_no_nccl}});
+});
+
+}  // namespace
+}  // namespace nerv::bind
