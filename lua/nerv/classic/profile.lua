@@ -10,7 +10,7 @@ local nerv = require("nerv.namespace")
 ---@field seconds number
 ---@field bytes integer that the calls read and wrote, counting each operand once
 
----@alias nerv.Tally table<string, nerv.ProfileRow>
+---@alias nerv.ProfileTally table<string, nerv.ProfileRow>
 
 local profile = {}
 
@@ -18,7 +18,7 @@ local always_on = os.getenv("NERV_PROFILE") == "1"
 native.profile.set_on(always_on)
 
 ---The one that `print_profile` shows, then one for each call of `nerv.profile` that is under way.
----@type nerv.Tally[]
+---@type nerv.ProfileTally[]
 local tallies = { {} }
 
 local function collect()

@@ -1,3 +1,5 @@
+local Cosine = require("nerv.optim.cosine")
+local Newbob = require("nerv.optim.newbob")
 local Optimizer = require("nerv.optim.optimizer")
 local checks = require("nerv.checks")
 
@@ -41,7 +43,7 @@ local ADAM = {
     lrate = checks.nonnegative,
     beta1 = BETA,
     beta2 = BETA,
-    epsilon = checks.rule("a finite number above 0", function(x) return checks.finite.accepts(x) and x > 0 end),
+    epsilon = checks.positive,
     weight_decay = checks.nonnegative,
 }
 
@@ -66,5 +68,32 @@ function optim.adam(options) return adam("adam", options, 0) end
 ---@param options nerv.AdamOptions?
 ---@return nerv.Optimizer
 function optim.adamw(options) return adam("adamw", options, 0.01) end
+
+---@class nerv.CosineOptions
+---@field warmup_steps integer? 0 by default
+---@field final_lrate number? 0 by default
+
+---A schedule that rises in a line to the optimizer's rate, then falls along half a cosine to the last epoch's end.
+---```lua
+---fit(nerv.optim.adamw(), { epochs = 3, batch_size = 8, schedule = nerv.optim.cosine({ warmup_steps = 4 }) })
+---```
+---@param options nerv.CosineOptions?
+---@return nerv.Schedule
+function optim.cosine(options) return Cosine(options) end
+
+---@class nerv.NewbobOptions
+---@field factor number? what the rate is multiplied by; 0.5 by default
+---@field start_below number? the relative gain in validation loss below which it starts to fall; 0.01 by default
+---@field stop_below number? the gain below which training then ends; 0.001 by default
+---@field min_epochs integer? training does not end before this many; 1 by default
+
+---A schedule that halves the rate after every epoch once the validation loss has stalled, and ends training when it
+---stalls again. An epoch that does not lower that loss is undone.
+---```lua
+---fit(nerv.optim.sgd({ lrate = 0.5 }), { epochs = 3, validation = data, schedule = nerv.optim.newbob() })
+---```
+---@param options nerv.NewbobOptions?
+---@return nerv.Schedule
+function optim.newbob(options) return Newbob(options) end
 
 return optim

@@ -9,7 +9,11 @@ local native = require("nerv.native")
 ---@field square nerv.Matrix? the mean of their squares
 ---@field clock nerv.Matrix? 1 x 3 Double: the number of steps, and the two bias corrections
 
----Its options are its fields, and may be changed between steps.
+---An update rule. Its options are its fields, and may be changed between steps.
+---```lua
+---local sgd = nerv.optim.sgd({ lrate = 0.1 })
+---sgd.lrate = sgd.lrate / 2
+---```
 ---@class nerv.Optimizer
 ---@field lrate number
 ---@field weight_decay number

@@ -1,17 +1,28 @@
 -- nerv.Trainer: a network, a loss and an optimizer, stepped batch by batch or fitted to a data set.
 local Pass = require("nerv.train.pass")
 local Plan = require("nerv.train.plan")
-local Progress = require("nerv.train.progress")
 local Tally = require("nerv.train.tally")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
+local dist = require("nerv.dist")
 local errors = require("nerv.errors")
 local feeds = require("nerv.train.feed")
+local fit = require("nerv.train.fit")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 local nn = require("nerv.nn")
 local placement = require("nerv.nn.placement")
+local state = require("nerv.train.state")
+local validation = require("nerv.train.validation")
 
+---Trains a network, with a loss and an optimizer.
+---```lua
+---local nn = nerv.nn
+---local net = nn.sequential({ nn.affine(16), nn.relu(), nn.affine(2) }, { dim_in = 3, device = "host" })
+---local trainer = nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = nerv.optim.adam({ lrate = 0.01 }) })
+---local x = nerv.MMatrixFloat(200, 3):normal()
+---local labels = x:cols(0, 2):argmax()
+---```
 ---@class nerv.Trainer
 ---@field net nerv.Network
 ---@field optimizer nerv.Optimizer
@@ -34,7 +45,7 @@ local OPTIONS = {
     loss = any_of("a layer, or a maker such as nn.softmax_ce()", "nerv.Layer", "nerv.LayerMaker"),
     optimizer = checks.rule("an optimizer such as nerv.optim.sgd{lrate = 0.1}", class.rule("nerv.Optimizer").accepts),
     precision = checks.one_of("fp32", "tf32", "bf16"),
-    clip_norm = checks.rule("a finite number above 0", function(x) return checks.finite.accepts(x) and x > 0 end),
+    clip_norm = checks.positive,
 }
 
 ---@class nerv.TrainerOptions
@@ -79,60 +90,68 @@ local function make_plan(trainer)
     table.insert(layers, trainer._loss)
     local optimizer = checks.value("step", "trainer.optimizer", trainer.optimizer, OPTIONS.optimizer)
     local plan = Plan(layers, optimizer, trainer.net.device, trainer._settings)
-    if plan.uncapturable and plan.device == "cuda" and not trainer._told_uncaptured then
+    if plan.uncapturable and plan.device == "cuda" and dist.size() == 1 and not trainer._told_uncaptured then
         local message = "steps are not captured as a CUDA graph, because layer %s does not set capturable = true"
         nerv.info(message, plan.uncapturable.id)
         trainer._told_uncaptured = true
     end
+    state.spread(trainer)
     trainer._plan, trainer._passes = plan, {}
 end
 
--- Two are kept: for full batches, and for the short one that ends an epoch.
-local function pass_for(trainer, target)
-    if not (trainer._plan and trainer._plan:holds(trainer.optimizer)) then make_plan(trainer) end
-    local rows, last, other = target:nrow(), unpack(trainer._passes)
-    if last and last.rows == rows then return last end
-    local pass = other and other.rows == rows and other or Pass(trainer._plan, rows, target:ncol(), trainer._tally)
-    trainer._passes = { pass, last }
-    return pass
+---@return nerv.Plan
+function Trainer:_planned()
+    if not (self._plan and self._plan:holds(self.optimizer)) then make_plan(self) end
+    return self._plan
 end
 
----Trains on one batch. It does not wait for the GPU.
----@param x nerv.Matrix a frame to a row, on either device
----@param target nerv.Matrix for classification, a column of class numbers
-function Trainer:step(x, target)
-    checks.receiver("step", self, TRAINER).net:_require_input("step", x)
-    target = feeds.target_for("step", x, target)
-    loss_for(self, "step", target:ncol())
-    local pass = pass_for(self, target)
-    pass:step({ input = x, target = target, weight = x:nrow() })
+-- For full batches, for the short one that ends an epoch, and for the one that ends validation.
+local PASSES_KEPT = 3
+
+local function pass_for(trainer, batch)
+    local plan, rows = trainer:_planned(), batch.input:nrow()
+    local passes = trainer._passes
+    for k, pass in ipairs(passes) do
+        if pass.rows == rows then
+            if k > 1 then table.insert(passes, 1, table.remove(passes, k)) end
+            return pass
+        end
+    end
+    passes[PASSES_KEPT] = nil
+    table.insert(passes, 1, Pass(plan, rows, batch.target:ncol(), trainer._tally))
+    return passes[1]
+end
+
+-- The other ranks have rows, and this one must still apply their gradients.
+local function step_without_rows(trainer, weight)
+    local plan = trainer:_planned()
+    plan:refresh_twins()
+    plan.buckets:begin(weight)
+    plan.buckets:update()
+    plan:mark_twins()
+    trainer._tally:add(nil)
+end
+
+---@param batch nerv.Batch
+function Trainer:_train(batch)
+    if dist.size() > 1 then
+        -- Without its place in the whole batch, a share must at least not repeat another's dropout.
+        for gconf in pairs(self:_planned().gconfs) do
+            gconf._first_row = batch.first or dist.rank() * 2 ^ 32
+        end
+    end
+    if not batch.input then return step_without_rows(self, batch.weight) end
+    local pass = pass_for(self, batch)
+    pass:step(batch)
     self._stepped = pass
     if self._loss_is_given then pass:tell_loss() end
 end
 
----The mean loss of the last step's batch. It waits for the GPU.
----@return number
-function Trainer:loss()
-    local pass = checks.receiver("loss", self, TRAINER)._stepped
-    if not pass then errors.raise("loss: no step has been taken yet") end
-    ---@cast pass -nil
-    return self._plan.sign * pass.scores:cols(0, 1):mean()
-end
-
----@class nerv.EpochResult
----@field epoch integer
----@field loss number the mean over the epoch's frames
----@field accuracy number? the share of them classified rightly, if the targets are class numbers
-
-local function run_epoch(trainer, feed, progress)
-    local tally, frames = trainer._tally:reset(), 0
-    for batch in feed.next, feed do
-        trainer:step(batch.input, batch.target)
-        frames = frames + batch.weight
-        if progress:due() then progress:draw(frames, trainer._plan.sign * tally:read().score / frames) end
-    end
-    local plan, sums = assert(trainer._plan), tally:read()
-    return { loss = plan.sign * sums.score / frames, accuracy = plan.counts_correct and sums.correct / frames or nil }
+---@param batch nerv.Batch
+---@param tally nerv.Tally
+function Trainer:_score(batch, tally)
+    self:_planned()
+    if batch.input then pass_for(self, batch):evaluate(batch, tally) end
 end
 
 -- How many classes the labels may name, if a target of one column would hold class numbers.
@@ -142,56 +161,66 @@ local function classes_of(trainer)
     return takes_labels and trainer.net.dim_out or nil
 end
 
----@class nerv.FitOptions
----@field epochs integer? 1 by default
----@field batch_size integer? 256 by default
----@field schedule (fun(epoch: integer): number)? gives each epoch's learning rate; the first epoch is 1
-
----Trains on every row of a data set once an epoch, in a new random order each time.
----@param data { input: nerv.Matrix, target: nerv.Matrix }
----@param options nerv.FitOptions?
----@return nerv.EpochResult[]
-function Trainer:fit(data, options)
-    checks.receiver("fit", self, TRAINER)
-    local rules = { epochs = checks.count, batch_size = checks.count, schedule = checks.callback }
-    local settings = checks.options("fit", options, rules, { epochs = 1, batch_size = 256 })
-    local feed = feeds.open(data, {
-        where = "fit",
-        net = self.net,
-        batch_size = settings.batch_size,
-        device = self.net.device,
-        dim_in = self.net.dim_in,
-        classes = classes_of(self),
-        rank = 0,
-        size = 1,
-        shuffle = true,
-        seed = feeds.draw_seed(),
-    })
-    loss_for(self, "fit", feed.target_width)
-
-    local history = {}
-    for epoch = 1, settings.epochs do
-        if settings.schedule then
-            self.optimizer.lrate =
-                checks.value("fit", "the schedule's rate", settings.schedule(epoch), checks.nonnegative)
-        end
-        local progress = Progress(("epoch %d/%d"):format(epoch, settings.epochs), feed.frames or 1)
-        feed:start(epoch)
-        local succeeded, result = pcall(run_epoch, self, feed, progress)
-        progress:clear()
-        if not succeeded then error(result, 0) end
-        result.epoch, history[epoch] = epoch, result
-        progress:finish(result)
-        if not checks.finite.accepts(result.loss) then
-            errors.raise(
-                "fit: the loss of epoch %d is %s; check the data, or lower the learning rate",
-                epoch,
-                result.loss
-            )
-        end
-    end
+---Opens a data set's feed, and makes the loss for its targets.
+---@param data table
+---@param request table with `where`, `batch_size`, `shuffle` and `seed`; it gains the rest of a nerv.FeedRequest
+---@return nerv.Feed
+function Trainer:_open(data, request)
+    request.net, request.device, request.dim_in = self.net, self.net.device, self.net.dim_in
+    request.classes, request.rank, request.size = classes_of(self), dist.rank(), dist.size()
+    local feed = feeds.open(data, request)
+    local fits, problem = pcall(loss_for, self, request.where, feed.target_width)
+    if fits then return feed end
     feed:close()
-    return history
+    error(problem, 0)
+end
+
+---Trains on one batch. It does not wait for the GPU. Under mpirun each rank gives its own part of the batch.
+---```lua
+---trainer:step(x, labels)
+---```
+---@param x nerv.Matrix a frame to a row, on either device
+---@param target nerv.Matrix for classification, a column of class numbers
+function Trainer:step(x, target)
+    checks.receiver("step", self, TRAINER).net:_require_input("step", x)
+    target = feeds.target_for("step", x, target)
+    loss_for(self, "step", target:ncol())
+    self:_train({ input = x, target = target, weight = dist._combine("sum", x:nrow()) })
+end
+
+---The mean loss of the last step's batch, or of this rank's part of it. It waits for the GPU.
+---```lua
+---trainer:step(x, labels)
+---print(trainer:loss())
+---```
+---@return number
+function Trainer:loss()
+    local pass = checks.receiver("loss", self, TRAINER)._stepped
+    if not pass then errors.raise("loss: no step has been taken yet") end
+    ---@cast pass -nil
+    return self._plan.sign * pass.scores:cols(0, 1):mean()
+end
+
+---Trains on all of a data set once an epoch, in a new random order each time, and returns a record of each epoch.
+---```lua
+---local history = trainer:fit({ input = x, target = labels }, { epochs = 5, batch_size = 20 })
+---print(history[5].loss < history[1].loss) --> true
+---```
+---@param data table `{input = , target = }`, or a corpus
+---@param options nerv.FitOptions?
+---@return nerv.EpochRecord[]
+function Trainer:fit(data, options) return fit(checks.receiver("fit", self, TRAINER), data, options) end
+
+---The mean loss over a data set, in evaluation mode, and for class numbers the share classified rightly.
+---```lua
+---local result = trainer:evaluate({ input = x, target = labels })
+---print(result.loss, result.accuracy)
+---```
+---@param data table as for `fit`
+---@param options { batch_size: integer? }? 256 by default
+---@return { loss: number, accuracy: number? }
+function Trainer:evaluate(data, options)
+    return validation.evaluate(checks.receiver("evaluate", self, TRAINER), data, options)
 end
 
 return Trainer

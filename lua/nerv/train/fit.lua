@@ -1,0 +1,121 @@
+-- `trainer:fit`: checks its options, opens what a run needs, and gives that back however the run ends.
+local Checkpoint = require("nerv.train.checkpoint")
+local Run = require("nerv.train.run")
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local dist = require("nerv.dist")
+local errors = require("nerv.errors")
+local feeds = require("nerv.train.feed")
+local interrupt = require("nerv.interrupt")
+local native = require("nerv.native")
+local nerv = require("nerv.namespace")
+local resume = require("nerv.train.resume")
+local state = require("nerv.train.state")
+local validation = require("nerv.train.validation")
+
+---@alias nerv.Wish "stop"|"pause"|nil "stop" ends the run for good; after "pause", the same call goes on with it
+
+---@class nerv.FitOptions
+---@field epochs integer? 1 by default
+---@field batch_size integer? of all ranks together; 256 by default
+---@field validation table? a data set to score after each epoch
+---@field schedule nerv.Schedule|(fun(epoch: integer, history: nerv.EpochRecord[]): number)|nil gives the learning rate
+---@field checkpoint string? a folder to keep the run in, and to resume it from
+---@field checkpoint_seconds number? between checkpoints within an epoch; 600 by default
+---@field log_every integer? steps between records of the loss; 100 by default
+---@field seed integer? of the data's order; by default drawn from the stream that `nerv.seed` restarts
+---@field on_step (fun(step: integer, epoch: integer): nerv.Wish)? called after each step
+---@field on_epoch (fun(record: nerv.EpochRecord): nerv.Wish)? called after each epoch
+
+local RULES = {
+    epochs = checks.count,
+    batch_size = checks.count,
+    validation = checks.table,
+    schedule = checks.rule(
+        "a function, or a schedule such as nerv.optim.newbob()",
+        function(value) return type(value) == "function" or class.is_type(value, "nerv.Schedule") end
+    ),
+    checkpoint = checks.rule("a folder's path", function(value) return type(value) == "string" and value ~= "" end),
+    checkpoint_seconds = checks.nonnegative,
+    log_every = checks.count,
+    seed = checks.whole,
+    on_step = checks.callback,
+    on_epoch = checks.callback,
+}
+local DEFAULTS = { epochs = 1, batch_size = 256, checkpoint_seconds = 600, log_every = 100 }
+
+local function share_random_state()
+    native.core.set_random_state(unpack(dist._on_first(function() return { native.core.random_state() } end)))
+end
+
+local function open_feed(run, data)
+    local request = { where = "fit", batch_size = run.settings.batch_size, shuffle = true, seed = run.seed }
+    run.feed = run.trainer:_open(data, request)
+end
+
+local function try_to_resume(run, data)
+    local drawn = run.seed
+    if not resume.load(run) then return end
+    if run.seed ~= drawn then
+        run.feed:close()
+        run.feed = nil
+        open_feed(run, data)
+    end
+    if dist.rank() > 0 then return end
+    local what = (run.is_over or #run.history >= run.settings.epochs) and "the run ended" or "resuming"
+    nerv.info("%s: %s after step %d", run.checkpoint.path, what, run.step)
+end
+
+local function open_and_run(run, data)
+    local trainer, settings = run.trainer, run.settings
+    share_random_state()
+    run.seed = settings.seed or feeds.draw_seed()
+    open_feed(run, data)
+    if settings.validation then
+        run.validation = validation.open(trainer, "fit: validation", settings.validation, settings.batch_size)
+    end
+    state.spread(trainer)
+    run.given, run.best = state.dials(trainer), run.schedule._judges and state.snapshot(trainer) or nil
+    if settings.checkpoint then
+        run.checkpoint = Checkpoint(settings.checkpoint, resume.describe(run))
+        try_to_resume(run, data)
+        native.job.catch_signals(not interrupt.is_watched())
+        run.catches_signals = true
+    end
+    run:go()
+end
+
+local function close(run)
+    if run.progress then run.progress:clear() end
+    for _, name in ipairs({ "checkpoint", "feed", "validation" }) do
+        if run[name] then run[name]:close() end
+    end
+end
+
+---@param trainer nerv.Trainer
+---@param data table
+---@param options nerv.FitOptions?
+---@return nerv.EpochRecord[]
+return function(trainer, data, options)
+    local run = Run(trainer, checks.options("fit", options, RULES, DEFAULTS))
+    if run.schedule._judges and not run.settings.validation then
+        errors.raise("fit: the %s schedule needs the option validation", run.schedule._name)
+    end
+    local succeeded, problem = pcall(open_and_run, run, data)
+    local late_signal = run.catches_signals and native.job.release_signals() or 0
+    close(run)
+    if not succeeded and problem ~= Run.HALT then error(problem, 0) end
+
+    -- Whoever handled the signal before gets it now: SIGTERM ends the process.
+    local signal = math.max(run.signal, late_signal)
+    if signal == 0 then return run.history end
+    if run.checkpoint and dist.rank() == 0 then
+        nerv.info("%s holds the run after step %d", run.checkpoint.path, run.step)
+    end
+    if not interrupt.pending() then
+        io.stdout:flush()
+        native.job.raise(signal)
+    end
+    interrupt.check()
+    return errors.raise("fit: interrupted")
+end

@@ -1,0 +1,230 @@
+-- The loop of `fit`. Every rank takes every branch here together, since most of them lead to a collective.
+local Progress = require("nerv.train.progress")
+local Schedule = require("nerv.optim.schedule")
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local dist = require("nerv.dist")
+local errors = require("nerv.errors")
+local interrupt = require("nerv.interrupt")
+local json = require("nerv.json")
+local native = require("nerv.native")
+local nerv = require("nerv.namespace")
+local resume = require("nerv.train.resume")
+local state = require("nerv.train.state")
+local validation = require("nerv.train.validation")
+
+---@class nerv.EpochRecord
+---@field epoch integer the first is 1
+---@field step integer how many the run has taken
+---@field loss number the mean over the epoch
+---@field accuracy number? the share of frames classified rightly, if the targets are class numbers
+---@field validation_loss number?
+---@field validation_accuracy number?
+---@field lrate number of the epoch's last step
+---@field frames integer
+---@field frames_per_second number
+---@field seconds number since the run began, less any time for which it was not running
+---@field rejected boolean? the schedule had the epoch undone
+
+---@class nerv.EpochUnderWay
+---@field steps integer
+---@field weight number
+---@field frames integer
+---@field seconds number
+---@field lrate number? of the last step
+---@field recorded { score: number, correct: number, weight: number } the sums at the last record of the loss
+---@field place any of the feed, and `sums` of the tally, at the last checkpoint
+---@field sums nerv.Sums?
+
+---@class nerv.Run
+---@field trainer nerv.Trainer
+---@field settings table
+---@field schedule nerv.Schedule
+---@field context nerv.ScheduleContext
+---@field seed integer
+---@field feed nerv.Feed
+---@field validation nerv.Feed?
+---@field checkpoint nerv.Checkpoint?
+---@field progress nerv.Progress?
+---@field given table the trainer's dials when `fit` was called
+---@field best table<string, nerv.Matrix>? the state that a bad epoch is undone to
+---@field history nerv.EpochRecord[]
+---@field epoch nerv.EpochUnderWay?
+---@field step integer
+---@field started number
+---@field saved number when the last checkpoint was written
+---@field is_over boolean
+---@field signal integer that has halted the run, or 0
+---@field catches_signals boolean?
+---@field HALT table raised to leave the loop early, with nothing wrong
+---@overload fun(trainer: nerv.Trainer, settings: table): nerv.Run
+local Run = class.internal("nerv.Run")
+
+Run.HALT = {}
+
+local SIGINT = 2
+local WISHES = { pause = 1, stop = 2 }
+
+function Run:__init(trainer, settings)
+    self.trainer, self.settings = trainer, settings
+    self.schedule = class.is_type(settings.schedule, "nerv.Schedule") and settings.schedule
+        or Schedule(settings.schedule)
+    local optimizer = checks.value("fit", "trainer.optimizer", trainer.optimizer, class.rule("nerv.Optimizer"))
+    self.context = { optimizer = optimizer, peak = optimizer.lrate, memory = {} }
+    self.history, self.step, self.is_over, self.signal, self.started = {}, 0, false, 0, nerv.clock()
+    self.saved = self.started
+end
+
+---@return number
+function Run:seconds() return nerv.clock() - self.started end
+
+---@private
+function Run:give_up(format, ...)
+    local kept = self.checkpoint and ("; no checkpoint in %s was made after that"):format(self.settings.checkpoint)
+        or ""
+    errors.raise("fit: %s; check the data, or lower the learning rate%s", format:format(...), kept)
+end
+
+---The epoch's sums so far. It waits for the GPU, and so is where a loss that is not finite comes to light.
+---@private
+---@return nerv.Sums
+function Run:sums()
+    local sums, steps = self.trainer._tally:read(), self.epoch.steps
+    if sums.finite >= steps then return sums end
+    local step, loss = self.step - steps + sums.finite + 1, validation.means(self.trainer, sums, 1).loss
+    return self:give_up("the loss of step %d is not finite, so that of epoch %d is %s", step, #self.history + 1, loss)
+end
+
+-- A step whose loss was finite may still have spoilt the weights.
+---@private
+function Run:require_finite_weights()
+    local params = state.params(self.trainer)
+    for _, name in ipairs(checks.sorted_keys(params)) do
+        if not params[name].frozen and not checks.finite.accepts(params[name].trans:sum()) then
+            self:give_up("step %d has left %s not finite", self.step, name)
+        end
+    end
+end
+
+---Called wherever the run could be resumed: writes a checkpoint if one is due, and leaves if asked to.
+---@private
+---@param wish any from a callback
+function Run:rest(wish)
+    local is_due = self.checkpoint and (not self.epoch or nerv.clock() - self.saved >= self.settings.checkpoint_seconds)
+    local caught = interrupt.pending() and SIGINT or self.catches_signals and native.job.signal() or 0
+    -- A rank without rows has drawn nothing for dropout.
+    local seed, own_draws = native.core.random_state()
+    local signal, due, wanted, draws = dist._combine("max", caught, is_due and 1 or 0, WISHES[wish] or 0, own_draws)
+    if draws ~= own_draws then native.core.set_random_state(seed, draws) end
+
+    self.signal, self.is_over = signal, self.is_over or wanted == WISHES.stop
+    local halts = signal > 0 or wanted > 0
+    if self.checkpoint and (due == 1 or halts) then
+        local sums = self.epoch and self:sums()
+        self:require_finite_weights()
+        resume.save(self, sums)
+        self.saved = nerv.clock()
+    end
+    if halts then error(Run.HALT) end
+end
+
+---@private
+---@return number? share of the epoch
+function Run:done()
+    local total = self.feed.frames
+    return total and math.min(self.epoch.frames / total, 1) or self.feed.done
+end
+
+---@private
+function Run:report(records)
+    local epoch, sums = assert(self.epoch), self:sums()
+    self.progress:show(self:done(), validation.means(self.trainer, sums, epoch.weight).loss, epoch)
+    if not (records and self.checkpoint) then return end
+    local last = epoch.recorded
+    local since = { score = sums.score - last.score, correct = sums.correct - last.correct }
+    local record = validation.means(self.trainer, since, epoch.weight - last.weight) --[[@as table]]
+    record.epoch, record.step, record.seconds = #self.history + 1, self.step, self:seconds()
+    record.lrate = self.trainer.optimizer.lrate
+    self.checkpoint:record("step", record)
+    epoch.recorded = { score = sums.score, correct = sums.correct, weight = epoch.weight }
+end
+
+---@private
+---@return nerv.EpochRecord
+function Run:train(number)
+    local trainer, settings, epoch = self.trainer, self.settings, assert(self.epoch)
+    local began, done = nerv.clock() - epoch.seconds, self:done()
+    for batch in self.feed.next, self.feed do
+        self.schedule:_before_step(self.context, self.step + 1, (number - 1 + (done or 0)) / settings.epochs)
+        trainer:_train(batch)
+        self.step, epoch.steps, epoch.weight = self.step + 1, epoch.steps + 1, epoch.weight + batch.weight
+        epoch.frames, epoch.seconds = epoch.frames + (batch.frames or batch.weight), nerv.clock() - began
+        epoch.lrate, done = trainer.optimizer.lrate, self:done()
+        local records = self.step % settings.log_every == 0
+        if records or self.progress:due() then self:report(records) end
+        self:rest(settings.on_step and settings.on_step(self.step, number))
+    end
+    if epoch.weight == 0 then errors.raise("fit: the data gives nothing to train on") end
+    local record = validation.means(trainer, self:sums(), epoch.weight) --[[@as nerv.EpochRecord]]
+    self:require_finite_weights()
+    record.epoch, record.step, record.lrate, record.frames = number, self.step, epoch.lrate, epoch.frames
+    record.frames_per_second = epoch.frames / math.max(nerv.clock() - began, 1e-9)
+    return record
+end
+
+---@private
+---@return number loss, number? accuracy
+function Run:validate()
+    local result = validation.score(self.trainer, self.validation, function()
+        if self.epoch then
+            self:rest()
+        else
+            interrupt.check()
+        end
+    end)
+    if not checks.finite.accepts(result.loss) then
+        self:give_up("the validation loss after step %d is %s", self.step, result.loss)
+    end
+    return result.loss, result.accuracy
+end
+
+---@private
+function Run:begin_epoch(number)
+    self.context.optimizer = self.trainer.optimizer
+    if not self.epoch then
+        if self.best then self.best = state.snapshot(self.trainer) end
+        self.schedule:_before_epoch(self.context, number, self.history)
+    end
+    local nothing = { score = 0, correct = 0, weight = 0 }
+    self.epoch = self.epoch or { steps = 0, weight = 0, frames = 0, seconds = 0, recorded = nothing }
+    self.trainer._tally:reset(self.epoch.sums)
+    self.feed:start(number, self.epoch.place)
+    self.progress = Progress(("epoch %d/%d"):format(number, self.settings.epochs))
+end
+
+---@private
+---@param record nerv.EpochRecord
+function Run:end_epoch(record)
+    if self.validation then
+        record.validation_loss, record.validation_accuracy = self:validate()
+    end
+    local keeps, ends = self.schedule:_judge(self.context, record.epoch, record.validation_loss)
+    if not keeps then state.restore(self.trainer, self.best) end
+    record.rejected, record.seconds = not keeps or nil, self:seconds()
+    self.history[record.epoch], self.epoch, self.is_over = record, nil, ends
+    self.progress:finish(record)
+    if self.checkpoint then self.checkpoint:record("epoch", record) end
+    -- A copy, since the history goes into checkpoints.
+    self:rest(self.settings.on_epoch and self.settings.on_epoch(json.decode(json.encode(record))))
+end
+
+function Run:go()
+    if self.schedule._judges and self.step == 0 then self.schedule:_judge(self.context, 0, (self:validate())) end
+    while not self.is_over and #self.history < self.settings.epochs do
+        local number = #self.history + 1
+        self:begin_epoch(number)
+        self:end_epoch(self:train(number))
+    end
+end
+
+return Run

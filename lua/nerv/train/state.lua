@@ -1,0 +1,131 @@
+-- All that training changes in a trainer, and a description of all that it does not.
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local dist = require("nerv.dist")
+local json = require("nerv.json")
+local matrix = require("nerv.matrix")
+local support = require("nerv.layers.support")
+
+local state = {}
+
+---The parameters of the network and of the loss, by name.
+---@param trainer nerv.Trainer
+---@return table<string, nerv.MatrixParam>
+function state.params(trainer)
+    local found = {}
+    local function add(prefix, params)
+        for _, param in pairs(params) do
+            if param.trans then found[prefix .. param.id] = param end
+        end
+    end
+    add("", trainer.net:params())
+    add("loss/", trainer._loss:get_params().params)
+    return found
+end
+
+---The live matrices of the parameters and the optimizer, by name.
+---@param trainer nerv.Trainer
+---@return table<string, nerv.Matrix>
+function state.tensors(trainer)
+    local tensors = {}
+    for name, param in pairs(state.params(trainer)) do
+        tensors["value/" .. name] = param.trans
+        for part, values in pairs(trainer.optimizer:_state_of(param)) do
+            tensors[part .. "/" .. name] = values
+        end
+    end
+    return tensors
+end
+
+---Copies of those, on the host.
+---@param trainer nerv.Trainer
+---@return table<string, nerv.Matrix>
+function state.snapshot(trainer)
+    local copies = {}
+    for name, values in pairs(state.tensors(trainer)) do
+        copies[name] = values:to(matrix.class("host", matrix.type_of(values)))
+    end
+    return copies
+end
+
+---@param trainer nerv.Trainer
+---@param snapshot table<string, nerv.Matrix>
+function state.restore(trainer, snapshot)
+    for name, values in pairs(state.tensors(trainer)) do
+        values:copy_from(snapshot[name])
+    end
+end
+
+---Gives every rank the values that rank 0 has in these matrices.
+---@param tensors table<string, nerv.Matrix>
+function state.broadcast(tensors)
+    for _, name in ipairs(checks.sorted_keys(tensors)) do
+        dist.broadcast(tensors[name])
+    end
+end
+
+---Gives every rank the weights and the optimizer's state of rank 0.
+---@param trainer nerv.Trainer
+function state.spread(trainer)
+    if dist.size() > 1 then state.broadcast(state.tensors(trainer)) end
+end
+
+---What a script or a schedule may change between steps: the optimizer's fields, and which parameters are frozen.
+---@param trainer nerv.Trainer
+---@return table<string, number|boolean>
+function state.dials(trainer)
+    local dials = trainer.optimizer:_settings()
+    dials.lrate = checks.value("optimizer", "lrate", trainer.optimizer.lrate, checks.nonnegative)
+    for name, param in pairs(state.params(trainer)) do
+        dials["frozen/" .. name] = param.frozen and true or false
+    end
+    return dials
+end
+
+---@param trainer nerv.Trainer
+---@param dials table<string, number|boolean>
+function state.set_dials(trainer, dials)
+    for name in pairs(trainer.optimizer._rules) do
+        trainer.optimizer[name] = dials[name]
+    end
+    for name, param in pairs(state.params(trainer)) do
+        param.frozen = dials["frozen/" .. name] --[[@as boolean]] or nil
+    end
+end
+
+local SHOWN_APART = { id = true, dim_in = true, dim_out = true }
+
+local function describe_layer(layer)
+    local widths = ("%s -> %s"):format(table.concat(layer.dim_in, ", "), table.concat(layer.dim_out, ", "))
+    local words = { layer.id, class.typename(layer), widths }
+    for _, key in ipairs(checks.sorted_keys(layer._conf)) do
+        local value = layer._conf[key]
+        local is_plain, text = pcall(json.encode, value)
+        if is_plain and not SHOWN_APART[key] and not class.typename(value) then
+            table.insert(words, ("%s=%s"):format(key, text))
+        end
+    end
+    return table.concat(words, " ")
+end
+
+local function describe_layers(into, layers, prefix)
+    for k, layer in ipairs(layers) do
+        into[prefix .. k] = describe_layer(layer)
+        describe_layers(into, support.sublayers(layer), prefix .. k .. ".")
+    end
+end
+
+---What must be the same for one run's state to serve another. Each key and value can stand in a message.
+---@param trainer nerv.Trainer
+---@return table<string, string>
+function state.describe(trainer)
+    local description = { ["the loss"] = describe_layer(trainer._loss), ["the optimizer"] = trainer.optimizer._kind }
+    describe_layers(description, trainer.net:layers(), "layer ")
+    for name, param in pairs(state.params(trainer)) do
+        local values = param.trans
+        description["parameter " .. name] = ("%s %dx%d"):format(matrix.type_of(values), values:nrow(), values:ncol())
+    end
+    return description
+end
+
+return state

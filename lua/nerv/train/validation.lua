@@ -1,0 +1,60 @@
+-- Scores a data set without learning from it.
+local Tally = require("nerv.train.tally")
+local checks = require("nerv.checks")
+local errors = require("nerv.errors")
+local interrupt = require("nerv.interrupt")
+local native = require("nerv.native")
+
+local validation = {}
+
+---@param trainer nerv.Trainer
+---@param sums { score: number, correct: number }
+---@param weight number
+---@return { loss: number, accuracy: number? }
+function validation.means(trainer, sums, weight)
+    local plan = trainer:_planned()
+    return { loss = plan.sign * sums.score / weight, accuracy = plan.counts_correct and sums.correct / weight or nil }
+end
+
+---@param trainer nerv.Trainer
+---@param where string
+---@param data table
+---@param batch_size integer
+---@return nerv.Feed
+function validation.open(trainer, where, data, batch_size)
+    return trainer:_open(data, { where = where, batch_size = batch_size, shuffle = false, seed = 0 })
+end
+
+---It leaves the random stream as it was, so that training does not depend on it.
+---@param trainer nerv.Trainer
+---@param feed nerv.Feed
+---@param between fun() called after each batch; it may raise an error to end the pass
+---@return { loss: number, accuracy: number? }
+function validation.score(trainer, feed, between)
+    local tally, weight = Tally(trainer.net.device), 0
+    local seed, draws = native.core.random_state()
+    feed:start(1)
+    for batch in feed.next, feed do
+        trainer:_score(batch, tally)
+        weight = weight + batch.weight
+        native.core.set_random_state(seed, draws)
+        between()
+    end
+    if weight == 0 then errors.raise("evaluate: the data gives nothing to score") end
+    return validation.means(trainer, tally:read(), weight)
+end
+
+---@param trainer nerv.Trainer
+---@param data table
+---@param options { batch_size: integer? }?
+---@return { loss: number, accuracy: number? }
+function validation.evaluate(trainer, data, options)
+    local settings = checks.options("evaluate", options, { batch_size = checks.count }, { batch_size = 256 })
+    local feed = validation.open(trainer, "evaluate", data, settings.batch_size)
+    local succeeded, result = pcall(validation.score, trainer, feed, interrupt.check)
+    feed:close()
+    if not succeeded then error(result, 0) end
+    return result
+end
+
+return validation
