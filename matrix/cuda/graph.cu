@@ -2,6 +2,7 @@
 
 #include "cuda/graph.h"
 #include "cuda/launch.cuh"
+#include "kernels/workspace.h"
 
 namespace nerv::cuda {
 namespace {
@@ -90,6 +91,16 @@ private:
     std::uint64_t draws_ = 0;
     cudaGraphExec_t ready_ = nullptr;
 };
+
+void share_workspace(const kernels::ShareWorkspace& kernel) {
+    std::optional<Matrix>& room = *kernel.room;
+    if (!room) room = Matrix::packed(active_device(), Type::Byte, 1, CudaStream::kWorkspaceBytes);
+    if (room->device() != active_device() || room->ncol() < CudaStream::kWorkspaceBytes)
+        fail(*room, " is no workspace");
+    current_recording()->set_workspace(*current_stream(active_device()), room->view().data);
+}
+
+const CudaKernels kRegistered(share_workspace);
 
 }  // namespace
 

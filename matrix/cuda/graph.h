@@ -13,6 +13,7 @@ public:
     /// Notes that work on `stream` uses `block`.
     void keep(std::shared_ptr<Block> block, const CudaStream& stream);
     void* workspace_for(const CudaStream& stream);
+    void set_workspace(const CudaStream& stream, void* workspace) { workspaces_[stream.get()] = workspace; }
 
     std::set<std::shared_ptr<Block>> blocks;
 

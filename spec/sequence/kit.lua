@@ -52,4 +52,14 @@ function kit.mixed_network(device, classes)
     }, { dim_in = kit.WIDTH, device = device.name })
 end
 
+---The warnings that `body` gives, and its result.
+function kit.warnings_of(body)
+    local warning, said = nerv.warning, {}
+    nerv.warning = function(format, ...) table.insert(said, format:format(...)) end
+    local succeeded, result = pcall(body)
+    nerv.warning = warning
+    assert(succeeded, result)
+    return said, result
+end
+
 return kit

@@ -53,7 +53,7 @@ end
 ---Each utterance's loss, and the gradient of their sum. An utterance that cannot fit its frames gets inf, and zeros.
 ---```lua
 ---local losses, gradient = nerv.ctc.loss(scores, { { 1, 2 } })
----print(losses:get(0, 0)) --> 0.03
+---print(losses:get(0, 0)) --> 0.02
 ---```
 ---@param scores nerv.Matrix
 ---@param targets integer[][] a list of labels for each utterance

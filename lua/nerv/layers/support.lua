@@ -137,6 +137,16 @@ end
 ---@return nerv.Layer[]
 function support.sublayers(layer) return layer._sublayers or {} end
 
+---The first of some layers, or of those inside them, that looks across frames.
+---@param layers nerv.Layer[]
+---@return nerv.Layer?
+function support.find_spanning(layers)
+    for _, layer in ipairs(layers) do
+        local found = layer._spans_frames and layer or support.find_spanning(support.sublayers(layer))
+        if found then return found end
+    end
+end
+
 ---The parameters of some layers, in their order.
 ---@param layers nerv.Layer[]
 ---@return nerv.ParamRepo

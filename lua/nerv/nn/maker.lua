@@ -9,6 +9,7 @@ local class = require("nerv.class")
 ---@class nerv.LayerMaker
 ---@field kind string what the layer's id starts with, unless one is given
 ---@field id string?
+---@field _per_utterance boolean? as the layer will be
 ---@field build fun(id: string, gconf: table, dim_in: integer[]): nerv.Layer
 local LayerMaker = class.internal("nerv.LayerMaker")
 

@@ -129,7 +129,7 @@ local LAYER_CLASS = checks.rule("a layer class", function(Class) return class.de
 function makers.layer(Class, conf)
     checks.value("nn.layer", "the class", Class, LAYER_CLASS)
     conf = checks.value("nn.layer", "conf", conf or {}, checks.table)
-    return maker("layer", { id = conf.id }, function(id, gconf, dim_in)
+    local made = maker("layer", { id = conf.id }, function(id, gconf, dim_in)
         local full = { dim_out = #dim_in == 1 and dim_in or { 1 } }
         for key, value in pairs(conf) do
             full[key] = value
@@ -137,6 +137,8 @@ function makers.layer(Class, conf)
         full.dim_in = dim_in
         return Class(id, gconf, full)
     end)
+    made._per_utterance = Class._per_utterance
+    return made
 end
 
 return makers

@@ -24,6 +24,7 @@ local windows = require("nerv.layers.windows")
 ---@field transform nerv.Transform? turns a recording into the network's input
 ---@field metadata table the user's own; saved with the model
 ---@field _layers nerv.Layer[]
+---@field _spanning nerv.Layer? the first that looks across frames
 ---@field _gconfs table<table, true>
 ---@overload fun(layers: nerv.Layer[], device: nerv.Device, extras: table): nerv.Network
 local Network = class.internal("nerv.Network")
@@ -36,6 +37,7 @@ local NETWORK = class.rule("nerv.Network")
 function Network:__init(layers, device, extras)
     support.require_chain(layers)
     self._layers, self._gconfs, self.device = layers, placement.gconfs(layers), device
+    self._spanning = support.find_spanning(layers)
     self.dim_in, self.dim_out = layers[1].dim_in[1], layers[#layers].dim_out[1]
     self.transform, self.metadata = extras.transform, extras.metadata or {}
     -- Refuses two parameters with one id.

@@ -81,8 +81,8 @@ end
 
 ---Gives each row mean 0 and variance 1, and then a learnt gain (`ID.weight`, from 1) and bias (`ID.bias`, from 0).
 ---```lua
----local net = nerv.nn.sequential({ nerv.nn.layer_norm() }, { dim_in = 2, device = "host" })
----print(net:forward(nerv.MMatrixFloat({ { 10, 30 } })):get(0, 1)) --> 1
+---local net = nerv.nn.sequential({ nerv.nn.layer_norm() }, { dim_in = 3, device = "host" })
+---print(net:forward(nerv.MMatrixFloat({ { 10, 20, 30 } })):get(0, 2)) --> 1.2247
 ---```
 ---@param options nerv.LayerNormOptions?
 ---@return nerv.LayerMaker
@@ -172,15 +172,12 @@ end
 ---@param options nerv.CtcOptions?
 ---@return nerv.LayerMaker
 function makers.ctc(options)
-    return maker(
-        "ctc",
-        options,
-        function(id, gconf, dim_in, settings)
-            return CTCLayer(id, gconf, { dim_in = dim_in, dim_out = { 1 }, blank = settings.blank })
-        end,
-        { blank = checks.whole },
-        { blank = 0 }
-    )
+    local function build(id, gconf, dim_in, settings)
+        return CTCLayer(id, gconf, { dim_in = dim_in, dim_out = { 1 }, blank = settings.blank })
+    end
+    local made = maker("ctc", options, build, { blank = checks.whole })
+    made._per_utterance = true
+    return made
 end
 
 return makers

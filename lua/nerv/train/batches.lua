@@ -26,16 +26,6 @@ local function fits_on_gpu(sources)
     return bytes <= cuda.memory().available / 4
 end
 
--- Found before training starts, not an hour into it.
-local function require_labels_in_range(where, labels, classes)
-    local low, high = labels:min(), labels:max()
-    if not (low >= 0 and high < classes) then
-        errors.raise("%s: the labels must be 0 to %d, but they run from %s to %s", where, classes - 1, low, high)
-    end
-    local wholes = labels:to(matrix.class(matrix.device_of(labels), "Long")):to(getmetatable(labels))
-    if wholes:eq(labels):min() == 0 then errors.raise("%s: the labels must be whole numbers", where) end
-end
-
 local function checked_sources(data, request)
     local where = request.where
     data = checks.options(where, data, { input = checks.matrix, target = checks.matrix })
@@ -44,7 +34,7 @@ local function checked_sources(data, request)
         errors.raise("%s: the network takes %d columns, but the input is %s", where, request.dim_in, errors.describe(x))
     end
     local target = feeds.target_for(where, x, data.target)
-    if request.classes and target:ncol() == 1 then require_labels_in_range(where, target, request.classes) end
+    if request.classes and target:ncol() == 1 then feeds.require_labels(where, target, request.classes) end
     return { x, target }
 end
 

@@ -3,6 +3,7 @@ local checks = require("nerv.checks")
 local errors = require("nerv.errors")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
+local utterances = require("nerv.nn.utterances")
 
 ---@class nerv.FeedRequest
 ---@field where string starts an error message
@@ -11,6 +12,7 @@ local native = require("nerv.native")
 ---@field device nerv.Device where the batches will be used
 ---@field dim_in integer the width that the network takes
 ---@field classes integer? a target of one column must hold whole numbers below this
+---@field ctc nerv.CTCLayer? the loss, if it takes transcripts
 ---@field rank integer
 ---@field size integer
 ---@field shuffle boolean
@@ -20,7 +22,8 @@ local native = require("nerv.native")
 ---@class nerv.Batch
 ---@field input nerv.Matrix? nil if the share is empty, and then so is the target
 ---@field target nerv.Matrix?
----@field lengths any of the utterances, if the rows are not separate frames
+---@field shape nerv.BatchShape? given if it holds utterances, as is `terms`
+---@field terms integer?
 ---@field weight number what the summed loss and gradients of all the shares are divided by
 ---@field frames integer? in all the shares, if not `weight`
 ---@field first integer? the row of the whole batch where this share starts, so that dropout can ignore how it was cut
@@ -29,6 +32,8 @@ local native = require("nerv.native")
 ---from the number of ranks. Every rank gets a share of every batch.
 ---@class nerv.Feed
 ---@field target_width integer
+---@field deals_utterances boolean?
+---@field skipped integer? utterances that it leaves out, because their transcripts cannot fit
 ---@field identity table plain data; a checkpoint of a feed with another identity is refused
 ---@field frames integer? in an epoch, over all ranks, if known
 ---@field done number? the share of the epoch that has been dealt, where `frames` is not known
@@ -79,12 +84,39 @@ function feeds.target_for(where, x, target)
     return target
 end
 
+---Finds a bad class number before training starts, not an hour into it.
+---@param where string
+---@param labels nerv.Matrix
+---@param classes integer
+function feeds.require_labels(where, labels, classes)
+    local low, high = labels:min(), labels:max()
+    if not (low >= 0 and high < classes) then
+        errors.raise("%s: the labels must be 0 to %d, but they run from %s to %s", where, classes - 1, low, high)
+    end
+    local wholes = labels:to(matrix.class(matrix.device_of(labels), "Long")):to(getmetatable(labels))
+    if wholes:eq(labels):min() == 0 then errors.raise("%s: the labels must be whole numbers", where) end
+end
+
 ---@param data table a data set, or `{input = , target = }`
 ---@param request nerv.FeedRequest
 ---@return nerv.Feed
 function feeds.open(data, request)
-    if checks.value(request.where, "the data", data, checks.table)._open_feed then return data:_open_feed(request) end
-    return require("nerv.train.batches")(data, request)
+    local where, spanning = request.where, request.ctc or request.net._spanning
+    local function refuse()
+        local message = "%s: layer %s looks across frames, so the data must hold utterances, not single frames"
+        errors.raise(message, where, assert(spanning).id)
+    end
+    if not checks.value(where, "the data", data, checks.table)._open_feed then
+        if utterances.is_list(data.input) then return require("nerv.train.utterance_feed")(data, request) end
+        if spanning then refuse() end
+        return require("nerv.train.batches")(data, request)
+    end
+    local feed = data:_open_feed(request)
+    if spanning and not feed.deals_utterances then
+        feed:close()
+        refuse()
+    end
+    return feed
 end
 
 return feeds

@@ -13,20 +13,31 @@ local totals = require("nerv.layers.totals")
 
 ---@class nerv.Pass
 ---@field rows integer
+---@field key any the shape of its batches, as the trainer looks it up
+---@field sign number the plan's
 ---@field scores nerv.Matrix each row's loss times the plan's `sign`, and perhaps 1 if the row was classified rightly
----@field private plan nerv.Plan
----@field private stages nerv.Stage[]
+---@field protected plan nerv.Plan
+---@field protected stages nerv.Stage[]
 ---@field private tally nerv.Tally
 ---@field private scale number? 1 / the weight of the batch, as fused updates take it
----@field private graph nerv.Graph?
+---@field private graph nerv.cuda.Graph?
 ---@field private warm boolean? a step has run, and so has made whatever the layers make on first use
 ---@overload fun(plan: nerv.Plan, rows: integer, target_width: integer, tally: nerv.Tally): nerv.Pass
 local Pass = class.internal("nerv.Pass")
 
----A matrix of this width, and the padded one that it is part of.
+---@protected
+---@return nerv.Matrix
+function Pass:allocate(Class, nrow, ncol) return Class(nrow, ncol) end
+
+---The rows of a layer's output.
+---@protected
+---@return integer
+function Pass:rows_after(_, rows) return rows end
+
+---A matrix of this shape, and the padded one that it is part of.
 ---@private
-function Pass:buffer(Class, width)
-    local whole = Class(self.rows, self.plan:padded(width))
+function Pass:buffer(Class, rows, width)
+    local whole = self:allocate(Class, rows, self.plan:padded(width))
     return whole:cols(0, width), whole
 end
 
@@ -35,12 +46,19 @@ end
 function Pass:append(Kind, unit, Class, width)
     local last = self.stages[#self.stages]
     local stage = setmetatable({ unit = unit, padded = {} }, Kind)
-    stage.y, stage.padded.y = self:buffer(Class, width)
     if last then
-        last.dy, last.padded.dy = self:buffer(getmetatable(last.y), last.y:ncol())
-        stage.x, stage.dx, stage.padded.x, stage.padded.dx = last.y, last.dy, last.padded.y, last.padded.dy
+        stage.x, stage.padded.x = last.y, last.padded.y
     else
-        stage.x, stage.padded.x = self:buffer(Class, unit.layer.dim_in[1])
+        stage.x, stage.padded.x = self:buffer(Class, self.rows, unit.layer.dim_in[1])
+    end
+    local rows = stage.x:nrow()
+    if last and not last.unit.ignores_gradient then
+        last.dy, last.padded.dy = self:buffer(getmetatable(last.y), rows, last.y:ncol())
+        stage.dx, stage.padded.dx = last.dy, last.padded.dy
+    end
+    stage.y, stage.padded.y = self:buffer(Class, unit.layer and self:rows_after(unit.layer, rows) or rows, width)
+    if Kind == stages.Layer and not unit.may_lack_errors then
+        stage.dx = stage.dx or self:buffer(Class, rows, stage.x:ncol())
     end
     table.insert(self.stages, stage)
     return stage
@@ -49,7 +67,9 @@ end
 ---@private
 function Pass:cast_to(Class)
     local last = self.stages[#self.stages]
-    if last and getmetatable(last.y) ~= Class then self:append(stages.Cast, {}, Class, last.y:ncol()) end
+    if last and getmetatable(last.y) ~= Class then
+        self:append(stages.Cast, { ignores_gradient = last.unit.ignores_gradient }, Class, last.y:ncol())
+    end
 end
 
 ---@param tally nerv.Tally to which each step adds its scores
@@ -70,8 +90,10 @@ function Pass:__init(plan, rows, target_width, tally)
     local unit = plan.units[#plan.units]
     if not unit.fused then self:cast_to(Float) end
     local loss = self:append(unit.fused and stages.CrossEntropy or stages.Layer, unit, Float, unit.fused and 2 or 1)
-    loss.target, loss.dy = Float(rows, target_width), Float(rows, 1):fill(1)
-    self.scores, self.tally = loss.y, tally
+    local terms, Target = loss.y:nrow(), unit.layer._per_utterance and matrix.class(plan.device, "Int") or Float
+    loss.target, loss.dy = self:allocate(Target, terms, target_width), self:allocate(Float, terms, 1):fill(1)
+    if not (unit.fused or unit.may_lack_errors) then loss.target_error = self:allocate(Float, terms, target_width) end
+    self.scores, self.sign, self.tally = loss.y, plan.sign, tally
 end
 
 ---@private
@@ -140,7 +162,7 @@ function Pass:run_overlapped(rate)
     end
 end
 
----@private
+---@protected
 function Pass:run(rate)
     local plan = self.plan
     local run = plan.buckets and self.run_through_buckets or plan.sides and self.run_overlapped or self.run_in_order
@@ -167,17 +189,26 @@ function Pass:replay(rate)
     self.graph:replay()
 end
 
+---Copies a batch into the first stage and the loss.
+---@protected
+---@param batch nerv.Batch
+function Pass:fill(batch)
+    self.stages[1].x:copy_from(batch.input)
+    assert(self.stages[#self.stages].target):copy_from(batch.target)
+end
+
 ---@private
 ---@param batch nerv.Batch
 function Pass:load(batch)
-    for _, unit in ipairs(self.plan.units) do
-        -- `init` may replace a layer's matrices, which a graph would go on using.
-        if not unit.fused and totals.keeping(unit.layer, placement.prepare, self.rows) then
+    for _, stage in ipairs(self.stages) do
+        local unit = stage.unit
+        local prepared = unit.layer and not unit.fused and totals.keeping(unit.layer, placement.prepare, stage.x:nrow())
+        -- A user's `init` may replace the layer's matrices, which a graph would go on using.
+        if prepared and not unit.is_ours then
             self.graph, self.warm = nil, false
         end
     end
-    self.stages[1].x:copy_from(batch.input)
-    assert(self.stages[#self.stages].target):copy_from(batch.target)
+    self:fill(batch)
     self.plan:refresh_twins()
 end
 

@@ -22,6 +22,10 @@ local support = require("nerv.layers.support")
 ---@field factor nerv.Matrix? the weights as products read them
 ---@field addend nerv.Matrix? the bias, of the same class
 ---@field learns boolean?
+---@field is_ours boolean? no user's code runs in it
+---@field may_lack_errors boolean? it need not be given a matrix for a gradient that nobody wants
+---@field ignores_gradient boolean? nothing up to here learns, so the backward pass leaves it out
+---@field ports table<string, nerv.Ports>?
 
 ---@class nerv.FusedActivation
 ---@field forward fun(y: nerv.Matrix, z: nerv.Matrix, bias: nerv.Matrix)
@@ -38,7 +42,8 @@ local support = require("nerv.layers.support")
 ---@field sign number what the first column of a pass's scores is multiplied by to give losses
 ---@field counts_correct boolean the scores have a second column, of 1 for each row that was classified rightly
 ---@field gconfs table<table, true>
----@field sides nerv.Stream[]? where updates run beside the backward pass
+---@field sides nerv.cuda.Stream[]? where updates run beside the backward pass
+---@field workspace nerv.Matrix? what the graphs of its passes over utterances share for their products
 ---@field uncapturable nerv.Layer? the first layer that keeps a step from being captured
 ---@field private assumed table[] for each parameter, what this plan takes for granted
 ---@field private settings table<string, number>
@@ -79,6 +84,24 @@ local function find_uncapturable(layers)
         end
         local inner = find_uncapturable(support.sublayers(layer))
         if inner then return inner end
+    end
+end
+
+local function is_all_ours(layer)
+    for _, inner in ipairs(support.sublayers(layer)) do
+        if not is_all_ours(inner) then return false end
+    end
+    return is_ours(layer.init) and is_ours(layer.propagate) and is_ours(layer.back_propagate) and is_ours(layer.update)
+end
+
+-- The last layer keeps its gradient, because a fused loss works in that matrix.
+local function mark_shortcuts(units)
+    local nothing_learns = true
+    for k, unit in ipairs(units) do
+        unit.is_ours = is_all_ours(unit.layer)
+        unit.may_lack_errors = unit.is_ours and #support.sublayers(unit.layer) == 0
+        nothing_learns = nothing_learns and unit.is_ours and next(unit.layer:get_params().params) == nil
+        unit.ignores_gradient = nothing_learns and k < #units - 1
     end
 end
 
@@ -133,7 +156,7 @@ local function side_streams(device, units)
 end
 
 ---@param layers nerv.Layer[] the network's, and then the loss
----@param options { precision: string, clip_norm: number? }
+---@param options { precision: string, clip_norm: number?, weight_varies: boolean? }
 function Plan:__init(layers, optimizer, device, options)
     self.optimizer, self.device, self.clip_norm = optimizer, device, options.clip_norm
     self.precision = device == "cuda" and options.precision or "fp32"
@@ -158,9 +181,10 @@ function Plan:__init(layers, optimizer, device, options)
         k = k + (unit.activation and 2 or 1)
     end
     table.insert(self.units, { layer = loss, fused = runs_as(loss, SoftmaxCELayer) and loss.compressed })
+    mark_shortcuts(self.units)
     self.sign = class.is_type(loss, "nerv.SoftmaxCELayer") and -1 or 1
     self.counts_correct = self.units[#self.units].fused or false
-    if optimizer._kind == "sgd" and not self.clip_norm and dist.size() == 1 then
+    if optimizer._kind == "sgd" and not (self.clip_norm or options.weight_varies) and dist.size() == 1 then
         self.sides = side_streams(device, self.units)
     else
         self.buckets = Buckets(self)

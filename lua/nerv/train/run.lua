@@ -22,6 +22,7 @@ local validation = require("nerv.train.validation")
 ---@field validation_accuracy number?
 ---@field lrate number of the epoch's last step
 ---@field frames integer
+---@field skipped integer? under CTC, the utterances that had too few frames for their transcripts
 ---@field frames_per_second number
 ---@field seconds number since the run began, less any time for which it was not running
 ---@field rejected boolean? the schedule had the epoch undone
@@ -168,6 +169,7 @@ function Run:train(number)
     local record = validation.means(trainer, self:sums(), epoch.weight) --[[@as nerv.EpochRecord]]
     self:require_finite_weights()
     record.epoch, record.step, record.lrate, record.frames = number, self.step, epoch.lrate, epoch.frames
+    record.skipped = self.feed.skipped
     record.frames_per_second = epoch.frames / math.max(nerv.clock() - began, 1e-9)
     return record
 end

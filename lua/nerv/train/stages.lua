@@ -1,16 +1,21 @@
 -- The kinds of stage in a training pass. Each reads `x` and writes `y`, and then turns `dy` into `dx`.
 local class = require("nerv.class")
 local native = require("nerv.native")
+local placement = require("nerv.nn.placement")
 local support = require("nerv.layers.support")
 
 ---@class nerv.Stage
 ---@field unit nerv.Unit
 ---@field x nerv.Matrix
 ---@field y nerv.Matrix
----@field dx nerv.Matrix? nobody wants the gradient of the network's input
----@field dy nerv.Matrix
+---@field dx nerv.Matrix? nil if nothing before it wants a gradient
+---@field dy nerv.Matrix nil if its unit ignores that
 ---@field padded table<"x"|"y"|"dx"|"dy", nerv.Matrix> those four with the columns of zeros that products want
 ---@field target nerv.Matrix? for the loss
+---@field target_error nerv.Matrix?
+---@field lengths nerv.Matrix? of the utterances in `x`, if it holds any; `lengths_after` are those in `y`
+---@field lengths_after nerv.Matrix?
+---@field gconfs table<table, true> where a layer is told the lengths
 ---@field forward fun(self: nerv.Stage)
 ---@field backward fun(self: nerv.Stage)
 local Stage = class.internal("nerv.Stage")
@@ -28,32 +33,49 @@ function Stage:store(_buckets) end
 ---@param _sgd nerv.Optimizer
 function Stage:descend(_rate, _scale, _sgd) end
 
+-- Padding then stays finite on the way forward and zero on the way back, so it adds nothing to any gradient.
+local function clear_padding(m, lengths)
+    if m and lengths then native.ops.zero_padding(m, m, lengths) end
+end
+
 ---Any layer, through its own methods.
 ---@class nerv.LayerStage: nerv.Stage
----@field private input nerv.Ports
----@field private output nerv.Ports
----@field private input_error nerv.Ports
----@field private output_error nerv.Ports
 local LayerStage = class.internal("nerv.LayerStage", Stage)
 
-function LayerStage:forward()
-    if not self.input then
-        -- A user's layer may write the gradient of each input, wanted or not.
-        self.input, self.input_error =
-            { self.x, self.target }, { self.dx or self.x:create(), self.target and self.target:create() }
-        self.output, self.output_error = { self.y }, { self.dy }
-        -- One DAG may stand at several places in a network, and each needs its own inner matrices.
-        local dag = self.unit.layer --[[@as nerv.DAGLayer]]
-        if dag._keep_apart then dag:_keep_apart(self.input) end
+---The unit's lists of ports, holding this stage's matrices. The lists tell a layer with others inside it which of its
+---places in the network this is, and all passes use the same ones, so that they share its inner matrices.
+---@private
+function LayerStage:ports()
+    local unit = self.unit
+    if not unit.ports then
+        unit.ports = { input = {}, output = {}, input_error = {}, output_error = {} }
+        if unit.layer._keep_apart then unit.layer:_keep_apart(unit.ports.input) end
     end
-    support.call(self.unit.layer, "propagate", self.input, self.output)
+    local ports = unit.ports
+    ports.input[1], ports.input[2], ports.output[1] = self.x, self.target, self.y
+    ports.input_error[1], ports.input_error[2], ports.output_error[1] = self.dx, self.target_error, self.dy
+    if self.lengths then placement.set_batch(self.gconfs, self.x:nrow(), self.lengths) end
+    return ports
+end
+
+function LayerStage:forward()
+    local ports = self:ports()
+    support.call(self.unit.layer, "propagate", ports.input, ports.output)
+    clear_padding(self.y, self.lengths_after)
 end
 
 function LayerStage:backward()
-    support.call(self.unit.layer, "back_propagate", self.output_error, self.input_error, self.input, self.output)
+    if self.unit.ignores_gradient then return end
+    local ports = self:ports()
+    support.call(self.unit.layer, "back_propagate", ports.output_error, ports.input_error, ports.input, ports.output)
+    clear_padding(self.dx, self.lengths)
 end
 
-function LayerStage:collect() support.call(self.unit.layer, "update", self.output_error, self.input, self.output) end
+function LayerStage:collect()
+    if self.unit.ignores_gradient then return end
+    local ports = self:ports()
+    support.call(self.unit.layer, "update", ports.output_error, ports.input, ports.output)
+end
 
 ---An affine layer, with its activation and its update.
 ---@class nerv.DenseStage: nerv.Stage
@@ -90,7 +112,12 @@ end
 ---@class nerv.CrossEntropyStage: nerv.Stage
 local CrossEntropyStage = class.internal("nerv.CrossEntropyStage", Stage)
 
-function CrossEntropyStage:forward() native.ops.softmax_ce(self.dx, self.y, self.x, self.target) end
+function CrossEntropyStage:forward()
+    native.ops.softmax_ce(self.dx, self.y, self.x, self.target)
+    clear_padding(self.dx, self.lengths)
+    clear_padding(self.y, self.lengths)
+end
+
 function CrossEntropyStage:backward() end
 
 ---The border between Float and BFloat16.
@@ -98,6 +125,9 @@ function CrossEntropyStage:backward() end
 local CastStage = class.internal("nerv.CastStage", Stage)
 
 function CastStage:forward() self.y:copy_from(self.x) end
-function CastStage:backward() assert(self.dx):copy_from(self.dy) end
+
+function CastStage:backward()
+    if self.dx then self.dx:copy_from(self.dy) end
+end
 
 return { Layer = LayerStage, Dense = DenseStage, CrossEntropy = CrossEntropyStage, Cast = CastStage }

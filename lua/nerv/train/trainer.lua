@@ -2,6 +2,7 @@
 local Pass = require("nerv.train.pass")
 local Plan = require("nerv.train.plan")
 local Tally = require("nerv.train.tally")
+local UtterancePass = require("nerv.train.utterance_pass")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local dist = require("nerv.dist")
@@ -13,6 +14,8 @@ local nerv = require("nerv.namespace")
 local nn = require("nerv.nn")
 local placement = require("nerv.nn.placement")
 local state = require("nerv.train.state")
+local utterance_batch = require("nerv.train.utterance_batch")
+local utterances = require("nerv.nn.utterances")
 local validation = require("nerv.train.validation")
 
 ---Trains a network, with a loss and an optimizer.
@@ -30,8 +33,11 @@ local validation = require("nerv.train.validation")
 ---@field _loss nerv.Layer|nerv.LayerMaker a maker, until the first target shows its width
 ---@field _loss_is_given boolean the script holds the loss layer, and may read its totals
 ---@field _plan nerv.Plan?
----@field _passes nerv.Pass[] the most recently used first
----@field _stepped nerv.Pass?
+---@field _passes table<"frames"|"utterances", nerv.Pass[]> the most recently used first
+---@field _stepped nerv.Pass? that holds the scores of the last step
+---@field _terms number in the mean of those scores
+---@field _last_loss number? once no pass holds them
+---@field _skipped integer
 ---@field _tally nerv.Tally of the steps since the epoch began
 ---@field _told_uncaptured boolean?
 local Trainer = class.define("nerv.Trainer")
@@ -64,7 +70,7 @@ function Trainer:__init(net, options)
     local layer = net --[[@as nerv.Layer]]
     self.net = class.is_type(net, "nerv.Layer") and nn.sequential({ layer }) or net --[[@as nerv.Network]]
     self._settings, self._loss_is_given = settings, class.is_type(self._loss, "nerv.Layer")
-    self._tally = Tally(self.net.device)
+    self._tally, self._skipped = Tally(self.net.device), 0
 end
 
 ---The loss as a layer that takes the network's output and a target of this width.
@@ -75,12 +81,22 @@ local function loss_for(trainer, where, width)
     end
     if #loss.dim_in ~= 2 then loss:check_dim_len(2, -1) end
     local predicted, given = loss.dim_in[1], loss.compressed and 1 or loss.dim_in[2]
-    if predicted ~= net.dim_out or given ~= width then
+    if predicted ~= net.dim_out or given ~= width and not loss._per_utterance then
         local message = "%s: the loss takes %d and %d columns, but the network gives %d and the target has %d"
         errors.raise(message, where, predicted, given, net.dim_out, width)
     end
     trainer._loss = loss
     return loss
+end
+
+---The loss, if it takes transcripts.
+---@return nerv.CTCLayer?
+local function ctc_of(trainer, where) return trainer._loss._per_utterance and loss_for(trainer, where, 1) or nil end
+
+-- The terms in the mean loss of utterances differ from batch to batch, and a fused update would fix their number.
+local function expect_utterances(trainer)
+    if trainer._settings.weight_varies then return end
+    trainer._settings.weight_varies, trainer._plan = true, nil
 end
 
 local function make_plan(trainer)
@@ -96,7 +112,7 @@ local function make_plan(trainer)
         trainer._told_uncaptured = true
     end
     state.spread(trainer)
-    trainer._plan, trainer._passes = plan, {}
+    trainer._plan, trainer._passes = plan, { frames = {}, utterances = {} }
 end
 
 ---@return nerv.Plan
@@ -105,21 +121,27 @@ function Trainer:_planned()
     return self._plan
 end
 
--- For full batches, for the short one that ends an epoch, and for the one that ends validation.
-local PASSES_KEPT = 3
+-- Frames come in full batches, in the short one that ends an epoch, and in the one that ends validation. Passes over
+-- utterances share their matrices, so many cost little.
+local PASSES_KEPT = { frames = 3, utterances = 64 }
 
 local function pass_for(trainer, batch)
-    local plan, rows = trainer:_planned(), batch.input:nrow()
-    local passes = trainer._passes
+    local plan, shape, rows = trainer:_planned(), batch.shape, batch.input:nrow()
+    local kind = shape and "utterances" or "frames"
+    local passes = trainer._passes[kind]
+    local key = shape and ("%d %d %d"):format(shape.frames, shape.count, shape.target_width) or rows
     for k, pass in ipairs(passes) do
-        if pass.rows == rows then
+        if pass.key == key then
             if k > 1 then table.insert(passes, 1, table.remove(passes, k)) end
             return pass
         end
     end
-    passes[PASSES_KEPT] = nil
-    table.insert(passes, 1, Pass(plan, rows, batch.target:ncol(), trainer._tally))
-    return passes[1]
+    passes[PASSES_KEPT[kind]] = nil
+    local tally = trainer._tally
+    local pass = shape and UtterancePass(plan, shape, tally) or Pass(plan, rows, batch.target:ncol(), tally)
+    pass.key = key
+    table.insert(passes, 1, pass)
+    return pass
 end
 
 -- The other ranks have rows, and this one must still apply their gradients.
@@ -143,7 +165,7 @@ function Trainer:_train(batch)
     if not batch.input then return step_without_rows(self, batch.weight) end
     local pass = pass_for(self, batch)
     pass:step(batch)
-    self._stepped = pass
+    self._stepped, self._terms = pass, batch.terms or pass.rows
     if self._loss_is_given then pass:tell_loss() end
 end
 
@@ -151,6 +173,9 @@ end
 ---@param tally nerv.Tally
 function Trainer:_score(batch, tally)
     self:_planned()
+    if self._stepped then
+        self._last_loss, self._stepped = self:loss(), nil
+    end
     if batch.input then pass_for(self, batch):evaluate(batch, tally) end
 end
 
@@ -168,25 +193,62 @@ end
 function Trainer:_open(data, request)
     request.net, request.device, request.dim_in = self.net, self.net.device, self.net.dim_in
     request.classes, request.rank, request.size = classes_of(self), dist.rank(), dist.size()
+    request.ctc = ctc_of(self, request.where)
     local feed = feeds.open(data, request)
+    if feed.deals_utterances then expect_utterances(self) end
     local fits, problem = pcall(loss_for, self, request.where, feed.target_width)
     if fits then return feed end
     feed:close()
     error(problem, 0)
 end
 
+local STEP_OPTIONS = { lengths = utterances.LENGTHS }
+
+local function step_on_utterances(trainer, x, target, lengths)
+    local net, ctc = trainer.net, ctc_of(trainer, "step")
+    local batch = utterance_batch.for_step(net, ctc, x, target, lengths)
+    loss_for(trainer, "step", batch.shape.target_width)
+    expect_utterances(trainer)
+    batch.weight = dist._combine("sum", batch.terms)
+    if batch.terms == 0 then batch.input = nil end
+    if batch.weight > 0 then trainer:_train(batch) end
+    if batch.terms == 0 then
+        trainer._last_loss, trainer._stepped = batch.skipped > 0 and math.huge or 0, nil
+        if ctc and trainer._loss_is_given then ctc.total_skipped = ctc.total_skipped + batch.skipped end
+    end
+    if batch.skipped > 0 and trainer._skipped == 0 then
+        nerv.warning("step: an utterance has too few frames for its transcript; trainer:skipped() counts such ones")
+    end
+    trainer._skipped = trainer._skipped + batch.skipped
+end
+
 ---Trains on one batch. It does not wait for the GPU. Under mpirun each rank gives its own part of the batch.
+---Utterances come as a list, with a list of targets, or packed by `nn.pack`, with their lengths.
 ---```lua
 ---trainer:step(x, labels)
+---trainer:step({ x:rows(0, 50), x:rows(50, 80) }, { labels:rows(0, 50), labels:rows(50, 80) })
 ---```
----@param x nerv.Matrix a frame to a row, on either device
----@param target nerv.Matrix for classification, a column of class numbers
-function Trainer:step(x, target)
-    checks.receiver("step", self, TRAINER).net:_require_input("step", x)
+---@param x nerv.Matrix|nerv.Matrix[] a frame to a row, on either device
+---@param target any for classification, a column of class numbers; for `nn.ctc`, a list of labels for each utterance
+---@param options { lengths: integer[]|nerv.Matrix|nil }?
+function Trainer:step(x, target, options)
+    local net = checks.receiver("step", self, TRAINER).net
+    local lengths = options ~= nil and checks.options("step", options, STEP_OPTIONS).lengths or nil
+    if lengths or net._spanning or self._loss._per_utterance or utterances.is_list(x) then
+        return step_on_utterances(self, x, target, lengths)
+    end
+    net:_require_input("step", x)
     target = feeds.target_for("step", x, target)
     loss_for(self, "step", target:ncol())
     self:_train({ input = x, target = target, weight = dist._combine("sum", x:nrow()) })
 end
+
+---How many utterances `step` has skipped, because they had too few frames for their transcripts.
+---```lua
+---print(trainer:skipped()) --> 0
+---```
+---@return integer
+function Trainer:skipped() return checks.receiver("skipped", self, TRAINER)._skipped end
 
 ---The mean loss of the last step's batch, or of this rank's part of it. It waits for the GPU.
 ---```lua
@@ -196,9 +258,8 @@ end
 ---@return number
 function Trainer:loss()
     local pass = checks.receiver("loss", self, TRAINER)._stepped
-    if not pass then errors.raise("loss: no step has been taken yet") end
-    ---@cast pass -nil
-    return self._plan.sign * pass.scores:cols(0, 1):mean()
+    if not pass then return self._last_loss or errors.raise("loss: no step has been taken yet") end
+    return pass.sign * pass.scores:cols(0, 1):sum() / self._terms
 end
 
 ---Trains on all of a data set once an epoch, in a new random order each time, and returns a record of each epoch.

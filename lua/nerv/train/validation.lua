@@ -41,7 +41,9 @@ function validation.score(trainer, feed, between)
         between()
     end
     if weight == 0 then errors.raise("evaluate: the data gives nothing to score") end
-    return validation.means(trainer, tally:read(), weight)
+    local result = validation.means(trainer, tally:read(), weight) --[[@as table]]
+    result.skipped = feed.skipped
+    return result
 end
 
 ---@param trainer nerv.Trainer
