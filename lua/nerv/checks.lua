@@ -29,6 +29,7 @@ checks.matrix = checks.rule("a matrix", native.core.is_matrix)
 checks.finite = checks.rule("a finite number", is_finite)
 checks.nonnegative = checks.rule("a finite number of at least 0", function(x) return is_finite(x) and x >= 0 end)
 checks.positive = checks.rule("a finite number above 0", function(x) return is_finite(x) and x > 0 end)
+checks.fraction = checks.rule("at least 0 and below 1", function(x) return is_finite(x) and x >= 0 and x < 1 end)
 checks.whole = checks.rule("a whole number of at least 0", function(x) return is_whole(x) and x >= 0 end)
 checks.count = checks.rule("a whole number of at least 1", function(x) return is_whole(x) and x >= 1 end)
 

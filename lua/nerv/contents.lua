@@ -27,6 +27,7 @@ return {
     CTCLayer = "nerv.layers.ctc",
     CombinerLayer = "nerv.layers.combiner",
     DAGLayer = "nerv.layers.dag",
+    DropoutLayer = "nerv.layers.dropout",
     GRULayer = "nerv.layers.recurrent",
     LSTMLayer = "nerv.layers.recurrent",
     EmbeddingLayer = "nerv.layers.embedding",

@@ -1,5 +1,6 @@
 -- The makers of the layers that treat each row alone.
 local AffineLayer = require("nerv.layers.affine")
+local DropoutLayer = require("nerv.layers.dropout")
 local MSELayer = require("nerv.layers.mse")
 local SoftmaxCELayer = require("nerv.layers.softmax_ce")
 local activations = require("nerv.layers.activations")
@@ -81,6 +82,22 @@ function makers.gelu(options) return same_width("gelu", activations.GeluLayer, o
 ---@param options nerv.MakerOptions?
 ---@return nerv.LayerMaker
 function makers.softmax(options) return same_width("softmax", activations.SoftmaxLayer, options) end
+
+---While training, zeroes each element with probability `rate`, and divides the others by 1 - `rate`.
+---```lua
+---local net = nerv.nn.sequential({ nerv.nn.dropout(0.2) }, { dim_in = 2 })
+---print(net:forward(nerv.MMatrixFloat({ { -1, 2 } }))) --> -1 2
+---```
+---@param rate number
+---@param options nerv.MakerOptions?
+---@return nerv.LayerMaker
+function makers.dropout(rate, options)
+    checks.value("nn.dropout", "the rate", rate, checks.fraction)
+    return maker("dropout", options, function(id, gconf, dim_in)
+        local conf = { dim_in = dim_in, dim_out = dim_in, rate = rate }
+        return DropoutLayer(id, gconf, conf)
+    end)
+end
 
 ---The loss for regression: each row's mean squared difference from its target.
 ---```lua

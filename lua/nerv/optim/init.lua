@@ -38,11 +38,10 @@ end
 ---@field epsilon number? 1e-8 by default
 ---@field weight_decay number? 0 by default for Adam, and 0.01 for AdamW
 
-local BETA = checks.rule("at least 0 and below 1", function(x) return checks.nonnegative.accepts(x) and x < 1 end)
 local ADAM = {
     lrate = checks.nonnegative,
-    beta1 = BETA,
-    beta2 = BETA,
+    beta1 = checks.fraction,
+    beta2 = checks.fraction,
     epsilon = checks.positive,
     weight_decay = checks.nonnegative,
 }
