@@ -1,0 +1,180 @@
+local kit = require("spec.jobs.kit")
+local support = require("spec.support")
+local training = require("spec.support.training")
+
+local optim, near, raises = nerv.optim, support.near, support.raises
+
+local function pause_at(wanted)
+    return function(step) return step == wanted and "pause" or nil end
+end
+
+local function weights(...) return training.weights(kit.fit(...).net) end
+
+support.on_each_device("a run with a checkpoint", function(device)
+    -- It draws from both generators, turns dials, and spoils the second epoch so that newbob undoes it.
+    local function meddle(trainer, step)
+        local params = trainer.net:params()
+        params[2].trans:add(params[2].trans, (math.random() + device.Float(1, 1):uniform():get(0, 0)) / 1000)
+        if step == 4 then
+            trainer.optimizer.weight_decay, params[1].frozen = 0.05, true
+        end
+        if step == 14 then params[6].trans:set(0, 0, 30) end
+    end
+
+    local cases = {
+        { "Adam and newbob", function() return { clip_norm = 0.5 }, {} end },
+        {
+            "SGD and a cosine",
+            function()
+                local sgd = optim.sgd({ lrate = 0.1, momentum = 0.9 })
+                return { optimizer = sgd, precision = "bf16" }, { schedule = optim.cosine({ warmup_steps = 5 }) }
+            end,
+        },
+    }
+    for _, named in ipairs(cases) do
+        it("ends with the same bits and metrics if it is paused at every step, under " .. named[1], function()
+            local function run(folder, wish)
+                local case, options = named[2]()
+                case.device, options.checkpoint, options.epochs = device.name, folder, 3
+                case.on_step = function(...) return meddle(...) or wish end
+                return kit.fit(case, options)
+            end
+            local calm, paused = support.scratch_folder(), support.scratch_folder() .. "/new/folder"
+            local expected, history = run(calm, nil)
+            for _ = 1, history[3].step do
+                run(paused, "pause")
+            end
+            near(training.weights(expected.net), training.weights(run(paused, nil).net))
+            assert.same(kit.metrics(calm), kit.metrics(paused))
+            assert.equal(named == cases[1] or nil, history[2].rejected)
+        end)
+    end
+
+    it("keeps the last good checkpoint when the loss or the weights stop being finite", function()
+        for _, case in ipairs({
+            { 0, "step 10 has left affine3.bias not finite" },
+            { 600, "the loss of step 11 is not" },
+        }) do
+            local options = { checkpoint = support.scratch_folder(), checkpoint_seconds = case[1] }
+            local function spoil(trainer, step)
+                if step == 10 then trainer.net:params()[6].trans:fill(0 / 0) end
+            end
+            raises(function() kit.fit({ device = device.name, on_step = spoil }, options) end, case[2])
+            near(weights({ device = device.name }), weights({ device = device.name }, options))
+        end
+    end)
+end)
+
+describe("a checkpoint", function()
+    local folder, path
+    before_each(function()
+        folder = support.scratch_folder()
+        path = folder .. "/checkpoint.safetensors"
+        kit.fit({}, { checkpoint = folder, on_step = pause_at(10) })
+    end)
+
+    it("gives a finished run back without a step, and lets it have more epochs", function()
+        local done = weights({}, { checkpoint = folder })
+        local trainer, history = kit.fit({}, { checkpoint = folder, on_step = error })
+        near({ done, 4 }, { training.weights(trainer.net), #history })
+        near(weights({}, { epochs = 6 }), weights({}, { checkpoint = folder, epochs = 6 }))
+    end)
+
+    it("remembers that a callback has stopped the run", function()
+        kit.fit({}, { checkpoint = folder, on_epoch = function() return "stop" end })
+        near(2, #select(2, kit.fit({}, { checkpoint = folder, on_step = error })))
+    end)
+
+    it("keeps its order of the data, and its weights, if the script draws others", function()
+        local trainer, data, validation = kit.setup({})
+        trainer.net:params()[1].trans:normal()
+        local schedule = optim.newbob({ min_epochs = 99 })
+        trainer:fit(
+            data,
+            { epochs = 4, batch_size = 16, validation = validation, schedule = schedule, checkpoint = folder }
+        )
+        near(weights({}), training.weights(trainer.net))
+    end)
+
+    it("takes a rate that the script has changed", function()
+        local _, history = kit.fit({ optimizer = optim.adamw({ lrate = 0.002 }) }, { checkpoint = folder })
+        near({ 0.03, 0.002 }, { history[1].lrate, history[2].lrate })
+    end)
+
+    it("refuses a different run with the difference, and changes nothing", function()
+        local before = support.read_file(path) .. support.read_file(folder .. "/metrics.jsonl")
+        for _, case in ipairs({
+            {
+                { width = 9 },
+                {},
+                "layer 1 is affine1 nerv.AffineLayer 6 -> 8 there, and affine1 nerv.AffineLayer 6 -> 9 here",
+            },
+            { { dropout = 0.5 }, {}, "rate=0.1 there" },
+            { { optimizer = optim.sgd({ lrate = 1 }) }, {}, "the optimizer is adamw there, and sgd here" },
+            { { frames = 99 }, {}, "the data's frames is 100 there, and 99 here" },
+            { {}, { batch_size = 8 }, "batch_size is 16 there, and 8 here" },
+            { {}, { schedule = optim.cosine() }, "the schedule is newbob there, and cosine here" },
+        }) do
+            case[2].checkpoint = folder
+            raises(function() kit.fit(case[1], case[2]) end, "kit.lua", path, "a different run", case[3])
+        end
+        assert.equal(before, support.read_file(path) .. support.read_file(folder .. "/metrics.jsonl"))
+    end)
+
+    it("is refused if it is damaged or from a later nerv, and is not replaced", function()
+        local whole = support.read_file(path)
+        for _, case in ipairs({
+            { whole:sub(1, -9), path },
+            { "", path },
+            { whole:gsub('(checkpoint_version":")1', "%12"), 'format "2"' },
+            { whole:gsub("is_over", "is_ovum"), "it is damaged: is_over" },
+            { whole:gsub("recorded", "recarded"), "it is damaged: epoch" },
+            { whole:gsub('"mean/affine1.bias"', '"meat/affine1.bias"'), "mean/affine1.bias" },
+        }) do
+            support.write_file(path, case[1])
+            raises(function() kit.fit({}, { checkpoint = folder }) end, "cannot resume", case[#case])
+            assert.equal(case[1], support.read_file(path))
+        end
+    end)
+
+    it("has metrics of every few steps and of each epoch, and restores the epochs' if the file is lost", function()
+        local _, history = kit.fit({}, { checkpoint = folder, epochs = 2 })
+        local records, events = kit.metrics(folder), {}
+        for k, record in ipairs(records) do
+            events[k] = record.event .. (record.step or record.version)
+        end
+        assert.equal("start1 step3 step6 epoch7 step9 step12 epoch14", table.concat(events, " "))
+        near(history[2].validation_loss, records[7].validation_loss)
+        os.remove(folder .. "/metrics.jsonl")
+        kit.fit({}, { checkpoint = folder, epochs = 2 })
+        assert.same({ records[1], records[4], records[7] }, kit.metrics(folder))
+    end)
+
+    it("records the mean loss since the record before", function()
+        local other, losses = support.scratch_folder(), {}
+        kit.fit(
+            { on_step = function(trainer, step) losses[step] = trainer:loss() end },
+            { checkpoint = other, epochs = 1 }
+        )
+        near((losses[4] + losses[5] + losses[6]) / 3, kit.metrics(other)[3].loss, 1e-6)
+    end)
+
+    it("has a folder that one job at a time can use, and that an error gives back", function()
+        local other
+        local function start_another()
+            other = support.nerv("-e", ('require("spec.jobs.kit").fit({}, { checkpoint = %q })'):format(folder))
+            kit.fit({}, { checkpoint = folder })
+        end
+        raises(function() kit.fit({}, { checkpoint = folder, on_step = start_another }) end, "another job is writing")
+        assert.matches("another job is writing to .*%(process %d+ on ", other.err)
+        near(weights({}), weights({}, { checkpoint = folder }))
+        raises(function() kit.fit({}, { checkpoint = path }) end, "cannot make the folder", path)
+    end)
+
+    it("of format 1 is resumed", function()
+        support.write_file(path, support.read_file("spec/jobs/format1.safetensors"))
+        local steps = 0
+        local resumed = weights({}, { checkpoint = folder, on_step = function() steps = steps + 1 end })
+        near({ weights({}), 18 }, { resumed, steps }, 1e-4)
+    end)
+end)
