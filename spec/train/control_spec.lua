@@ -59,13 +59,13 @@ support.on_each_device("the control of a run", function(device)
     end)
 
     it("under newbob undoes a bad epoch, momentum and all, and halves the rate from then on", function()
-        local trainer, data, net = setup(device, optim.sgd({ lrate = 0.1, momentum = 0.9 }))
+        local trainer, data, net = setup(device, optim.sgd({ lrate = 0.1, momentum = 0.5 }))
         local velocity, after = trainer.optimizer:_state_of(net:params()[1]).mean, {}
         local history = trainer:fit(data, {
             epochs = 4,
             batch_size = 10,
             validation = data,
-            schedule = optim.newbob({ min_epochs = 4 }),
+            schedule = optim.newbob({ start_below = 0, min_epochs = 4 }),
             on_step = function(step)
                 if step == 10 then net:params()[4].trans:set(0, 0, 50) end
             end,
