@@ -112,6 +112,35 @@ support.on_each_device("a corpus's feed", function(device)
         end
     end)
 
+    it("deals whole utterances to a network that spans frames, alike with any number of ranks", function()
+        local net = nn.sequential({ nn.lstm(kit.CLASSES) }, { dim_in = 12, device = device.name })
+        local function deal(size, epoch)
+            local rows, ranks = {}, {}
+            for rank = 0, size - 1 do
+                local options = { buffer_bytes = 200 * ROW_BYTES }
+                ranks[rank + 1] = open(options, { net = net, batch_size = 4, rank = rank, size = size })
+                ranks[rank + 1]:start(epoch)
+            end
+            for turn = 0, math.huge do
+                local batch = ranks[turn % size + 1]:next()
+                if not batch then return rows end
+                local targets = batch.input and nn.unpack(batch.target, batch.lengths)
+                for b, input in ipairs(batch.input and nn.unpack(batch.input, batch.lengths) or {}) do
+                    table.insert(rows, table.concat(kit.add_rows({}, input, targets[b]), "\n"))
+                end
+            end
+        end
+        local dealt = deal(1, 1)
+        assert.same(dealt, deal(3, 1))
+        assert.are_not.same(dealt, deal(1, 2))
+        local expected = {}
+        for u, key in ipairs(data.keys) do
+            local rows = kit.add_rows({}, nerv.speech.splice(data.features[key], 2, 1), data.labels[key]:trans())
+            expected[u] = table.concat(rows, "\n")
+        end
+        assert.same(sorted(expected), sorted(dealt))
+    end)
+
     it("runs steps that follow a splice", function()
         local transform = nn.transform({ { "splice", 1, 1 }, { "scale", 2 } })
         local rows, expected = kit.deal(open({ transform = transform }, { shuffle = false }), 1), {}

@@ -40,6 +40,49 @@ support.on_each_device("fit on a corpus", function(device)
         support.near({ { 0, 1, 0, 0, 0 } }, loaded.metadata.class_frame_counts)
     end)
 
+    it("validates on a corpus as on its frames in memory, and keeps the training counts", function()
+        local train = kit.open(kit.write({ 3, 2 }), { transform = nn.transform(steps()) })
+        local data = kit.write(kit.lengths(9, 12))
+        local dev, inputs, targets = kit.open(data, { transform = train.transform, buffer_bytes = 800 }), {}, {}
+        for _, input, labels in dev:each() do
+            table.insert(inputs, input)
+            table.insert(targets, labels)
+        end
+        local trainer = kit.trainer(kit.network(train, device.name))
+        local record = trainer:fit(train, { validation = dev, batch_size = 8 })[1]
+        local expected = trainer:evaluate({ input = nerv.vcat(inputs), target = nerv.vcat(targets) })
+        support.near({ expected.loss, expected.accuracy }, { record.validation_loss, record.validation_accuracy }, 1e-6)
+        support.near({ { 0, 1, 2, 2, 0 } }, trainer.net.metadata.class_frame_counts)
+
+        local own = kit.open(data, { transform = nn.transform(steps()) })
+        raises(function() trainer:fit(train, { validation = own }) end, "fit: validation: ", "its statistics differ")
+    end)
+
+    for kind, make_layer in pairs({ frames = nn.affine, utterances = nn.lstm }) do
+        it("resumes bit for bit, on " .. kind .. ", with other threads each time", function()
+            local data = kit.write(kit.lengths(20, 13))
+            local function run(folder, threads, on_step)
+                nerv.seed(4)
+                local corpus =
+                    kit.open(data, { transform = nn.transform(steps()), buffer_bytes = 2000, threads = threads })
+                local net = nn.sequential({ make_layer(4), nn.affine(5) }, { dim_in = 9, device = device.name })
+                local options = { epochs = 2, batch_size = kind == "frames" and 17 or 3 }
+                options.checkpoint, options.on_step = folder, on_step
+                return net, #kit.trainer(net):fit(corpus, options)
+            end
+            local expected, folder, runs = run(nil, 1), support.scratch_folder(), 0
+            local net, epochs
+            repeat
+                runs = runs + 1
+                net, epochs = run(folder, runs, function(step) return step % 3 == 0 and "pause" or nil end)
+            until epochs == 2
+            assert.is_true(runs >= 5)
+            for k, param in ipairs(expected:params()) do
+                support.near(param.trans, net:params()[k].trans)
+            end
+        end)
+    end
+
     it("refuses a network that does not match, and leaves it alone", function()
         local data = kit.write({ 3, 4 })
         local corpus = kit.open(data, { transform = nn.transform(steps()) })
@@ -51,6 +94,7 @@ support.on_each_device("fit on a corpus", function(device)
         end
         refuses(nn.affine(5), { dim_in = 3 }, "the network takes 3 columns, but the corpus gives 9")
         refuses(nn.affine(4), { dim_in = 9 }, "the labels must be 0 to 3, but utt002 has the label 4")
+        refuses(nn.stack(2), { dim_in = 9 }, "layer stack1 changes the number of frames")
         local other = nn.transform({ { "splice", 2, 0 } })
         refuses(nn.affine(5), { dim_in = 9, transform = other }, '{"splice", 1, 1}}, not {{"splice", 2, 0}}')
         other = kit.open(kit.write({ 5 }), { transform = nn.transform(steps()) }).transform

@@ -72,7 +72,7 @@ function kit.feed(corpus, changes)
     for name, value in pairs(changes or {}) do
         request[name] = value
     end
-    request.net, request.dim_in = kit.network(corpus, "host"), corpus.dim
+    request.net, request.dim_in = request.net or kit.network(corpus, "host"), corpus.dim
     request.net.transform = corpus.transform
     return corpus:_open_feed(request)
 end

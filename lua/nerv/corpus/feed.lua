@@ -1,23 +1,23 @@
--- Deals a corpus out as batches of frames. A place is a frame's number in the epoch.
+-- What the feeds of a corpus share: the checks against the network, and the native stream of frames.
 local class = require("nerv.class")
 local errors = require("nerv.errors")
-local feeds = require("nerv.train.feed")
 local matrix = require("nerv.matrix")
 local model = require("nerv.corpus.model")
 local native = require("nerv.native")
 
 ---@class nerv.CorpusFeed: nerv.Feed
----@field private request nerv.FeedRequest
----@field private stream userdata
----@field private dealt integer
----@field private input nerv.Matrix
----@field private target nerv.Matrix
----@overload fun(corpus: nerv.Corpus, request: nerv.FeedRequest): nerv.CorpusFeed
+---@field deals_utterances boolean?
+---@field protected request nerv.FeedRequest
+---@field protected stream userdata
+---@field protected dealt integer
+---@field private dim integer
 local CorpusFeed = class.internal("nerv.CorpusFeed")
 
+---@param corpus nerv.Corpus
+---@param request nerv.FeedRequest
 function CorpusFeed:__init(corpus, request)
     model.require_fit(corpus, request)
-    self.request, self.frames, self.target_width = request, corpus.frames, 1
+    self.request, self.frames, self.dim, self.target_width = request, corpus.frames, corpus.dim, 1
     self.identity = {
         utterances = corpus.utterances,
         frames = corpus.frames,
@@ -25,32 +25,32 @@ function CorpusFeed:__init(corpus, request)
         transform = tostring(corpus._applied),
         buffer_bytes = corpus._buffer_bytes,
     }
-    local Float = matrix.class(request.device, "Float")
-    local _, most_rows = feeds.share(math.min(request.batch_size, self.frames), 0, request.size)
-    self.input, self.target = Float(most_rows, corpus.dim), matrix.class(request.device, "Int")(most_rows, 1)
-    local seed = request.shuffle and request.seed or nil
-    self.stream =
-        errors.as(request.where, native.corpus_stream.open, corpus._native, Float, corpus._buffer_bytes, false, seed)
+    local open, Float = native.corpus_stream.open, matrix.class(request.device, "Float")
+    local whole, seed = self.deals_utterances or false, request.shuffle and request.seed or nil
+    self.stream = errors.as(request.where, open, corpus._native, Float, corpus._buffer_bytes, whole, seed)
     if request.shuffle then model.record(corpus, request.net) end
 end
 
-function CorpusFeed:start(epoch, place)
-    self.dealt = place or 0
-    errors.as(self.request.where, native.corpus_stream.start, self.stream, epoch)
+---Room on the device for this many frames, and for their labels.
+---@protected
+---@param rows integer
+---@return nerv.Matrix, nerv.Matrix
+function CorpusFeed:make_room(rows)
+    local device = self.request.device
+    return matrix.class(device, "Float")(rows, self.dim), matrix.class(device, "Int")(rows, 1)
 end
 
-function CorpusFeed:next()
-    local request = self.request
-    local count = math.min(request.batch_size, self.frames - self.dealt)
-    if count <= 0 then return nil end
-    local first, stop = feeds.share(count, request.rank, request.size)
-    local batch = { weight = count, first = first }
-    if stop > first then
-        batch.input, batch.target = self.input:rows(0, stop - first), self.target:rows(0, stop - first)
-        errors.as(request.where, native.corpus_stream.deal, self.stream, batch.input, batch.target, self.dealt + first)
-    end
-    self.dealt = self.dealt + count
-    return batch
+---@protected
+---@param input nerv.Matrix
+---@param target nerv.Matrix
+---@param frame integer the number, in the epoch, of the first to fill them with
+function CorpusFeed:fill(input, target, frame)
+    errors.as(self.request.where, native.corpus_stream.deal, self.stream, input, target, frame)
+end
+
+function CorpusFeed:start(epoch, place)
+    errors.as(self.request.where, native.corpus_stream.start, self.stream, epoch)
+    self.dealt = place or 0
 end
 
 function CorpusFeed:place() return self.dealt end

@@ -1,8 +1,10 @@
 -- nerv.corpus: labelled utterances that stay on disk. docs/corpora.md describes it.
-local CorpusFeed = require("nerv.corpus.feed")
+local FrameFeed = require("nerv.corpus.frame_feed")
 local Transform = require("nerv.nn.transform")
+local UtteranceFeed = require("nerv.corpus.utterance_feed")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
+local dist = require("nerv.dist")
 local errors = require("nerv.errors")
 local interrupt = require("nerv.interrupt")
 local native = require("nerv.native")
@@ -75,7 +77,7 @@ local function keep_estimates(transform, stats)
 end
 
 local function tell_skipped(input, skipped, used)
-    if #skipped == 0 then return end
+    if #skipped == 0 or dist.rank() > 0 then return end
     for k = 1, math.min(#skipped, SKIPS_TOLD) do
         nerv.warning("%s is skipped: %s", skipped[k].key, skipped[k].reason)
     end
@@ -119,7 +121,9 @@ end
 
 ---@param request nerv.FeedRequest
 ---@return nerv.Feed
-function Corpus:_open_feed(request) return CorpusFeed(self, request) end
+function Corpus:_open_feed(request)
+    return request.net._spanning and UtteranceFeed(self, request) or FrameFeed(self, request)
+end
 
 function Corpus:__tostring__()
     local line = "[nerv.Corpus: %d utterances, %d skipped, %d frames of %d columns, %d classes]"

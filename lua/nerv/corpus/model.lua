@@ -2,6 +2,7 @@
 local Transform = require("nerv.nn.transform")
 local errors = require("nerv.errors")
 local nerv = require("nerv.namespace")
+local windows = require("nerv.layers.windows")
 
 local model = {}
 
@@ -12,11 +13,22 @@ local function require_same_transform(where, used, saved)
     errors.raise("%s: the corpus's transform is not the network's: %s; give both the same one", where, difference)
 end
 
+local function require_a_label_for_each_frame(request)
+    if request.ctc then errors.raise("%s: a corpus has a label for each frame, not transcripts", request.where) end
+    for _, layer in ipairs(request.net:layers()) do
+        if not windows.keeps_frames(layer._window) then
+            local message = "%s: a corpus has a label for each frame, but layer %s changes the number of frames"
+            errors.raise(message, request.where, layer.id)
+        end
+    end
+end
+
 ---Raises an error unless the network takes the corpus's frames and can give its labels.
 ---@param corpus nerv.Corpus
 ---@param request nerv.FeedRequest
 function model.require_fit(corpus, request)
     local where, summary = request.where, corpus._summary
+    require_a_label_for_each_frame(request)
     -- A network without a transform is about to get that of its training corpus.
     local saved = request.net.transform or request.shuffle and corpus.transform or Transform({})
     require_same_transform(where, corpus._applied, saved)
