@@ -93,6 +93,11 @@ support.on_each_device("the layer", function(device)
         support.near(kit.recorded(device, "imported", "y"), net:forward(kit.recorded(device, "imported", "x")), 1e-4)
     end)
 
+    it("loads from a model file of format 1", function()
+        local net = nn.load("spec/fixtures/sequence/model-format-1.safetensors", { device = device.name })
+        support.near(net.metadata.y, net:forward(net.metadata.x), 1e-5)
+    end)
+
     it("layer_norm keeps its precision at any width, and far from 0", function()
         nerv.seed(1)
         for _, width in ipairs({ 1, 3, 33, 300, 5000 }) do

@@ -204,7 +204,7 @@ function Pass:load(batch)
         local unit = stage.unit
         local prepared = unit.layer and not unit.fused and totals.keeping(unit.layer, placement.prepare, stage.x:nrow())
         -- A user's `init` may replace the layer's matrices, which a graph would go on using.
-        if prepared and not unit.is_ours then
+        if prepared and unit.has_users_init then
             self.graph, self.warm = nil, false
         end
     end

@@ -22,7 +22,8 @@ local support = require("nerv.layers.support")
 ---@field factor nerv.Matrix? the weights as products read them
 ---@field addend nerv.Matrix? the bias, of the same class
 ---@field learns boolean?
----@field is_ours boolean? no user's code runs in it
+---@field is_ours boolean? a step runs no user's code in it
+---@field has_users_init boolean?
 ---@field may_lack_errors boolean? it need not be given a matrix for a gradient that nobody wants
 ---@field ignores_gradient boolean? nothing up to here learns, so the backward pass leaves it out
 ---@field ports table<string, nerv.Ports>?
@@ -87,18 +88,21 @@ local function find_uncapturable(layers)
     end
 end
 
-local function is_all_ours(layer)
+local function is_all_ours(layer, methods)
     for _, inner in ipairs(support.sublayers(layer)) do
-        if not is_all_ours(inner) then return false end
+        if not is_all_ours(inner, methods) then return false end
     end
-    return is_ours(layer.init) and is_ours(layer.propagate) and is_ours(layer.back_propagate) and is_ours(layer.update)
+    for _, name in ipairs(methods) do
+        if not is_ours(layer[name]) then return false end
+    end
+    return true
 end
 
 -- The last layer keeps its gradient, because a fused loss works in that matrix.
 local function mark_shortcuts(units)
     local nothing_learns = true
     for k, unit in ipairs(units) do
-        unit.is_ours = is_all_ours(unit.layer)
+        unit.is_ours, unit.has_users_init = is_all_ours(unit.layer, METHODS), not is_all_ours(unit.layer, { "init" })
         unit.may_lack_errors = unit.is_ours and #support.sublayers(unit.layer) == 0
         nothing_learns = nothing_learns and unit.is_ours and next(unit.layer:get_params().params) == nil
         unit.ignores_gradient = nothing_learns and k < #units - 1

@@ -33,7 +33,8 @@ function Stage:store(_buckets) end
 ---@param _sgd nerv.Optimizer
 function Stage:descend(_rate, _scale, _sgd) end
 
--- Padding then stays finite on the way forward and zero on the way back, so it adds nothing to any gradient.
+-- Padding that is finite on the way forward, and zero on the way back, adds nothing to any gradient. Our layers keep it
+-- so; a loss and a user's layer need not.
 local function clear_padding(m, lengths)
     if m and lengths then native.ops.zero_padding(m, m, lengths) end
 end
@@ -51,7 +52,7 @@ function LayerStage:ports()
         unit.ports = { input = {}, output = {}, input_error = {}, output_error = {} }
         if unit.layer._keep_apart then unit.layer:_keep_apart(unit.ports.input) end
     end
-    local ports = unit.ports
+    local ports = assert(unit.ports)
     ports.input[1], ports.input[2], ports.output[1] = self.x, self.target, self.y
     ports.input_error[1], ports.input_error[2], ports.output_error[1] = self.dx, self.target_error, self.dy
     if self.lengths then placement.set_batch(self.gconfs, self.x:nrow(), self.lengths) end
@@ -61,14 +62,14 @@ end
 function LayerStage:forward()
     local ports = self:ports()
     support.call(self.unit.layer, "propagate", ports.input, ports.output)
-    clear_padding(self.y, self.lengths_after)
+    if self.target or not self.unit.is_ours then clear_padding(self.y, self.lengths_after) end
 end
 
 function LayerStage:backward()
     if self.unit.ignores_gradient then return end
     local ports = self:ports()
     support.call(self.unit.layer, "back_propagate", ports.output_error, ports.input_error, ports.input, ports.output)
-    clear_padding(self.dx, self.lengths)
+    if not self.unit.is_ours then clear_padding(self.dx, self.lengths) end
 end
 
 function LayerStage:collect()

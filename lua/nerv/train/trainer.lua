@@ -258,7 +258,8 @@ function Trainer:skipped() return checks.receiver("skipped", self, TRAINER)._ski
 ---@return number
 function Trainer:loss()
     local pass = checks.receiver("loss", self, TRAINER)._stepped
-    if not pass then return self._last_loss or errors.raise("loss: no step has been taken yet") end
+    if not (pass or self._last_loss) then errors.raise("loss: no step has been taken yet") end
+    if not pass then return assert(self._last_loss) end
     return pass.sign * pass.scores:cols(0, 1):sum() / self._terms
 end
 

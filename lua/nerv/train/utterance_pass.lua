@@ -15,7 +15,7 @@ local windows = require("nerv.layers.windows")
 ---@field private lengths nerv.Matrix the stages' columns of lengths, one below the other
 ---@field private frames_told number? what the loss layer's `total_frames` is to be after this step
 ---@overload fun(plan: nerv.Plan, shape: nerv.BatchShape, tally: nerv.Tally): nerv.UtterancePass
-local UtterancePass = class.internal("nerv.UtterancePass", Pass)
+local UtterancePass = class.internal("nerv.UtterancePass", Pass --[[@as table]])
 
 ---@class nerv.BatchShape
 ---@field frames integer
@@ -61,6 +61,7 @@ local function copy_start(out, given, lengths)
     native.ops.zero_padding(out, out, lengths)
 end
 
+---@param batch nerv.UtteranceBatch
 function UtterancePass:fill(batch)
     local all, lengths, first, loss = {}, batch.lengths, self.stages[1], self.stages[#self.stages]
     append(all, lengths)
