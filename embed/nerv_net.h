@@ -26,7 +26,10 @@ nerv_status nerv_net_dims(nerv_net* net, int64_t* dim_in, int64_t* dim_out);
  * model was trained for. `features` becomes a new host matrix of floats, for the caller to nerv_free. */
 nerv_status nerv_net_transform(nerv_net* net, const nerv_matrix* utterance, nerv_matrix* features);
 
-/* Runs any number of frames, one to a row. Both matrices may be in any space and of any type. */
+/* The rows of the output for an input of `frames` rows. They differ if the network has a stride. */
+nerv_status nerv_net_output_frames(nerv_net* net, int64_t frames, int64_t* output_frames);
+
+/* Runs one utterance of any number of frames, one to a row. Both matrices may be in any space and of any type. */
 nerv_status nerv_net_forward(nerv_net* net, const nerv_matrix* input, const nerv_matrix* output);
 
 #ifdef __cplusplus

@@ -100,6 +100,10 @@ nerv_status nerv_net_transform(nerv_net* net, const nerv_matrix* utterance, nerv
     return status;
 }
 
+nerv_status nerv_net_output_frames(nerv_net* net, int64_t frames, int64_t* output_frames) {
+    return guarded(__func__, [&] { present(net)->call("output_frames", {&frames, present(output_frames)}); });
+}
+
 nerv_status nerv_net_forward(nerv_net* net, const nerv_matrix* input, const nerv_matrix* output) {
     return guarded(__func__, [&] { present(net)->call("forward", {present(input), present(output)}); });
 }

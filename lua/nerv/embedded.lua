@@ -57,6 +57,12 @@ function embedded.deliver_features(destination)
     features:free()
 end
 
+---@param frames lightuserdata
+---@param result lightuserdata
+function embedded.output_frames(frames, result)
+    ffi.cast("int64_t *", result)[0] = net:output_frames(tonumber(ffi.cast("int64_t *", frames)[0]) --[[@as integer]])
+end
+
 ---@param input lightuserdata
 ---@param output lightuserdata
 function embedded.forward(input, output)

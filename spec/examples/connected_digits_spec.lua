@@ -1,4 +1,5 @@
 local support = require("spec.support")
+local tone_corpus = require("spec.support.tones")
 
 local function train(folder, device)
     local model = support.scratch_folder() .. "/model.safetensors"
@@ -8,30 +9,15 @@ local function train(folder, device)
     return model, tonumber(errors), tonumber(words)
 end
 
----One speaker, whose digit d is a short tone of 300 (d + 1) Hz.
-local function tone_corpus()
-    local folder = support.scratch_folder()
-    nerv.seed(1)
-    for digit = 0, 2 do
-        for take = 4, 12 do
-            local turn = 2 * math.pi * (300 * (digit + 1) + take) / 8000
-            local samples = nerv.MMatrixFloat(640, 1)
-                :generate(function(i) return i < 320 and 0 or 0.3 * math.sin(turn * i) end)
-            local path = ("%s/%d_tone_%d.wav"):format(folder, digit, take)
-            nerv.save(path, samples + samples:create():normal(0, 0.01), { rate = 8000 })
-        end
-    end
-    return folder
-end
-
 support.on_each_device("the connected digits example", function(device)
     it("tests on takes 0 to 4, and saves a model that takes recordings", function()
-        local folder = tone_corpus()
+        local folder = tone_corpus(240)
         local model, _, words = train(folder, device)
-        assert.equal(3, words)
+        -- The strings that five shuffles of the ten test recordings have room for.
+        assert.equal(3 + 4 + 5 + 6 + 7 + 3 + 4 + 5, words)
         local net = nerv.nn.load(model, { device = device.name })
         local scores = net:forward(net.transform(folder .. "/2_tone_4.wav"))
-        assert.same({ 2, 11, 10 }, { scores:nrow(), scores:ncol(), net.metadata.blank })
+        assert.same({ 1, 11, 10 }, { scores:nrow(), scores:ncol(), net.metadata.blank })
     end)
 end)
 

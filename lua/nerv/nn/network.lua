@@ -137,6 +137,21 @@ function Network:forward(x, options)
     return x
 end
 
+---How many frames the network gives for an utterance of this many. A stride makes them fewer.
+---```lua
+---print(nn.sequential({ nn.stack(3) }, { dim_in = 40 }):output_frames(100)) --> 34
+---```
+---@param frames integer
+---@return integer
+function Network:output_frames(frames)
+    checks.receiver("output_frames", self, NETWORK)
+    checks.value("output_frames", "the number of frames", frames, checks.whole)
+    for _, layer in ipairs(self._layers) do
+        frames = windows.frames_from(layer._window, frames)
+    end
+    return frames
+end
+
 ---Starts an utterance that arrives in chunks. The stream's outputs, joined, are what `forward` gives for the whole.
 ---```lua
 ---local stream = net:stream()

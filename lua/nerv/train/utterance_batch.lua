@@ -3,7 +3,6 @@ local checks = require("nerv.checks")
 local errors = require("nerv.errors")
 local transcripts = require("nerv.ctc.transcripts")
 local utterances = require("nerv.nn.utterances")
-local windows = require("nerv.layers.windows")
 
 ---@class nerv.Example
 ---@field name string|integer
@@ -42,13 +41,6 @@ function batches.padded_frames(frames, device)
     return math.ceil(frames / step) * step
 end
 
-local function frames_out(net, frames)
-    for _, layer in ipairs(net._layers) do
-        frames = windows.frames_from(layer._window, frames)
-    end
-    return frames
-end
-
 local function with_transcript(example, labels)
     example.target, example.skipped = labels, transcripts.least_frames(labels) > example.scored
     -- One label in no frames is as impossible, and takes no room.
@@ -84,7 +76,7 @@ function batches.examples(where, net, ctc, data)
     local examples = {}
     for b, target in ipairs(targets) do
         local name = data.names and data.names[b] or b
-        local example = { name = name, input = data.input[b], scored = frames_out(net, lengths[b]) }
+        local example = { name = name, input = data.input[b], scored = net:output_frames(lengths[b]) }
         if ctc then
             with_transcript(example, transcripts.checked(where, name, target, net.dim_out, ctc.blank))
         else
@@ -144,14 +136,14 @@ local function prepacked(net, ctc, x, target, given)
     local lengths, examples = utterances.checked_lengths("step", given, x), {}
     local all = ctc and transcripts.checked_all("step", target, #lengths, net.dim_out, ctc.blank)
     for b, length in ipairs(lengths) do
-        local frames = frames_out(net, length)
+        local frames = net:output_frames(length)
         examples[b] = all and with_transcript({ scored = frames }, all[b]) or { scored = frames, weight = frames }
     end
     local batch = batch_of(examples, x, lengths, x:nrow() / #lengths)
     if ctc then
         batch.shape.target_width = batches.label_room(batch.target)
     else
-        batch.target = frame_targets("step", "the target", target, #lengths * frames_out(net, batch.shape.frames))
+        batch.target = frame_targets("step", "the target", target, #lengths * net:output_frames(batch.shape.frames))
         batch.shape.target_width = batch.target:ncol()
     end
     return batch
