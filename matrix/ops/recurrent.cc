@@ -62,6 +62,11 @@ const Matrix& Recurrence::Buffer::shape(Device device, Type type, Index nrow, In
     return matrix_.emplace(device, block_, type, nrow, ncol, stride);
 }
 
+const Matrix& Recurrence::Buffer::operator*() const {
+    if (!matrix_) fail("an earlier pass ran out of memory");
+    return *matrix_;
+}
+
 const Recurrence::Pass& Recurrence::last_pass() const {
     if (!pass_) fail("the forward pass must come first");
     return *pass_;
@@ -99,6 +104,7 @@ void Recurrence::forward(Cell cell, const Matrix& y, const Matrix& x, const Recu
     if (state != nullptr) require_shape("the state", *state, batch, 2 * width, x);
 
     pass_.reset();
+    has_errors_ = false;
     const Device device = x.device();
     const bool rounds = !device.is_host() && x.type() == Type::Float && product_precision() == Precision::bf16;
     const Type factor = rounds ? Type::BFloat16 : x.type();
@@ -138,12 +144,12 @@ void Recurrence::backward(const Matrix* input_error, const Matrix& output_error)
                kernels::BackwardSweep{sweep(), output_error.view(), errors.view(), recurrent_errors().view()});
     }
     if (input_error != nullptr) multiply_factors(*input_error, errors, {last_pass().input_factor, true});
-    pass_.value().has_errors = true;
+    has_errors_ = true;
 }
 
 void Recurrence::gradient(const Matrix& out, Part part) const {
     const Pass& pass = last_pass();
-    if (!pass.has_errors) fail("the backward pass must come first");
+    if (!has_errors_) fail("the backward pass must come first");
     const Index units = pass.weights.recurrent.nrow();
     const Index nrow = part == Part::input ? (*input_).ncol() : 1;
     require_shape("the gradient", out, part == Part::recurrent ? units : nrow, (*gates_).ncol(), *gates_);

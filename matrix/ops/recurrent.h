@@ -32,7 +32,7 @@ private:
     public:
         /// A matrix whose elements are not set.
         const Matrix& shape(Device device, Type type, Index nrow, Index ncol);
-        const Matrix& operator*() const { return matrix_.value(); }
+        const Matrix& operator*() const;
 
     private:
         std::shared_ptr<Block> block_;
@@ -45,7 +45,6 @@ private:
         RecurrentWeights weights;
         Matrix input_factor;  ///< the input's weights, as products read them
         std::optional<Matrix> lengths;
-        bool has_errors = false;
     };
 
     const Pass& last_pass() const;
@@ -53,6 +52,7 @@ private:
     const Matrix& recurrent_errors() const;
 
     std::optional<Pass> pass_;
+    bool has_errors_ = false;
     Buffer input_, input_weights_, gates_, extras_, previous_, state_, input_errors_, recurrent_errors_;
 };
 
