@@ -77,6 +77,33 @@ for _, cell in ipairs({ "lstm", "gru" }) do
             support.near(whole, chunked, 2e-3)
         end)
 
+        it("trains with CTC as the host does, and to the same bits twice", function()
+            local nn = nerv.nn
+            local function train(device, precision)
+                nerv.seed(3)
+                local layers = { nn[cell](48, { layers = 2, bidirectional = true }), nn.affine(5) }
+                local net = nn.sequential(layers, { dim_in = 6, device = device })
+                local optimizer, losses = nerv.optim.adam({ lrate = 0.003 }), {}
+                local trainer = nerv.Trainer(net, { loss = nn.ctc(), optimizer = optimizer, precision = precision })
+                -- Longer batches keep coming, so that graphs are replayed after the layer's memory has grown.
+                for step = 1, 24 do
+                    local frames, utterances = 8 + 8 * (step % math.ceil(step / 6)), {}
+                    for b = 1, 3 do
+                        utterances[b] = nerv.MMatrixFloat(frames - b + 1, 6):uniform(-1, 1)
+                    end
+                    trainer:step(utterances, { { 1, 2 }, { 3 }, { 4, 4 } })
+                    losses[step] = math.log(trainer:loss())
+                end
+                return losses
+            end
+            local expected = train("host", "fp32")
+            for precision, tolerance in pairs(TOLERANCES) do
+                local losses = train("cuda", precision)
+                support.near(expected, losses, math.max(tolerance, 1e-4), precision)
+                assert.same(losses, train("cuda", precision))
+            end
+        end)
+
         it("serves any lengths from one graph", function()
             for precision in pairs(TOLERANCES) do
                 local layer =
