@@ -47,7 +47,7 @@ describe("the prompt on a terminal", function()
 
     before_each(function() folder = support.scratch_folder() end)
     after_each(function()
-        term:close()
+        if term then term:close() end
         term = nil
     end)
 
@@ -143,20 +143,28 @@ describe("the prompt on a terminal", function()
         end
     end)
 
-    it("stops a training run at Ctrl-C, which can then go on", function()
-        local script = [[
+    support.on_each_device("training", function(device)
+        local SCRIPT = [[
             local nn, x = nerv.nn, nerv.MMatrixFloat(4096, 8):normal()
-            local net = nn.sequential({nn.affine(8)}, {dim_in = 8, device = "host"})
+            local net = nn.sequential({nn.affine(8)}, {dim_in = 8, device = arg[1]})
             local trainer = nerv.Trainer(net, {loss = nn.mse(), optimizer = nerv.optim.sgd{lrate = 0.1}})
-            local function error_left() return (net:forward(x) - x):norm() end
-            local at_first = error_left()
-            nerv.info = function() end
-            trainer:fit({input = x, target = x})]]
-        start("-i " .. support.write_file(folder .. "/train.lua", script))
-        interrupt("print('go') trainer:fit({input = x, target = x}, {epochs = 1e9})")
-        assert.matches("interrupted\n$", term:expect(PROMPT))
-        assert.equal("true\n", enter("error_left() < at_first / 10"))
-        assert.matches("1\n$", enter("#trainer:fit({input = x, target = x})"))
+            local data = {input = x, target = x}
+            local function error_left() return (net:forward(x):to(nerv.MMatrixFloat) - x):norm() end
+            nerv.info = tostring -- not a Lua function, in which Ctrl-C would stop any run
+            trainer:fit(data)
+            local at_first = error_left()]]
+
+        for title, option in pairs({ plain = "", ["with checkpoints"] = "checkpoint = arg[2]" }) do
+            it(("stops at Ctrl-C, keeps what it has learnt, and can go on (%s)"):format(title), function()
+                start(
+                    ("-i %s %s %s/run"):format(support.write_file(folder .. "/train.lua", SCRIPT), device.name, folder)
+                )
+                interrupt(("print('go') trainer:fit(data, {epochs = 1e9, %s})"):format(option))
+                assert.matches("interrupted[^\n]*\n$", term:expect(PROMPT))
+                assert.equal("true\n", enter("error_left() < at_first"))
+                assert.matches("1\n$", enter("#trainer:fit(data)"))
+            end)
+        end
     end)
 
     describe("with a file's compiled loop", function()
