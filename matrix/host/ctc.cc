@@ -4,6 +4,7 @@
 
 #include "core/kernel.h"
 #include "host/parallel.h"
+#include "kernels/elementwise.h"
 
 namespace nerv::host {
 namespace {
@@ -34,6 +35,7 @@ void ctc(const Ctc& kernel) {
     });
 }
 
+// The row starts as the probabilities.
 template <class T>
 void gradient_row(const CtcGradient& kernel, Index row) {
     const Ctc& ctc = kernel.ctc;
@@ -43,18 +45,20 @@ void gradient_row(const CtcGradient& kernel, Index row) {
     const T* log_probs = ctc.log_probs.row<T>(row);
     const double* result = ctc.results.row<double>(utterance);
     const kernels::CtcSweep<T> lattice{ctc, utterance, static_cast<Index>(result[Ctc::label_count]), false};
-    for (Index j = 0; j < kernel.out.ncol; ++j) out[j] = std::exp(log_probs[j]);
     for (Index state = 0; state < lattice.places(); ++state) {
         const Index symbol = lattice.symbol(state);
         out[symbol] -= ctc.occupancy(row, state, log_probs[symbol], result[Ctc::loss]);
     }
     const T weight = kernel.weight<T>(utterance);
+#pragma omp simd
     for (Index j = 0; j < kernel.out.ncol; ++j) out[j] *= weight;
 }
 
 void ctc_gradient(const CtcGradient& kernel) {
+    const View& log_probs = kernel.ctc.log_probs;
+    launch(kHost, kernels::Elementwise{ElementwiseOp::exp, {kernel.out}, {{log_probs.data, log_probs.stride, 1}}});
     const auto one = kernel.out.type == Type::Double ? gradient_row<double> : gradient_row<float>;
-    const Index cost = kExpCost * kernel.out.nrow * (kernel.out.ncol + kernel.ctc.lattices.ncol);
+    const Index cost = kernel.out.nrow * (kernel.out.ncol + kExpCost * kernel.ctc.lattices.ncol);
     parallel_for(kernel.out.nrow, cost, [&](Index first, Index stop) {
         for (Index row = first; row < stop; ++row) one(kernel, row);
     });

@@ -48,7 +48,7 @@ struct Row {
 
 template <class T>
 void normalize_row(const LayerNorm& kernel, Index i) {
-    using V = typename Row<T>::V;
+    using V = Row<T>::V;
     const Row<T> row{kernel.in.ncol};
     const T* x = kernel.in.row<T>(i);
     const T* gain = kernel.gain.row<T>(0);

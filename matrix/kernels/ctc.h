@@ -56,7 +56,7 @@ struct Ctc {
     }
 
     NERV_SHARED void report(Index utterance, Index count, double log_likelihood) const {
-        double* result = results.row<double>(utterance);
+        auto* result = results.row<double>(utterance);
         const bool possible = log_likelihood != kImpossible;
         result[loss] = 0 - log_likelihood;
         result[counted_loss] = possible ? result[loss] : 0;
