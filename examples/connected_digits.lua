@@ -64,7 +64,8 @@ local net = nn.sequential({
     nn.affine(11),
 }, { dim_in = 40, device = args.device, transform = transform, metadata = { blank = BLANK } })
 local optimizer = nerv.optim.adam({ lrate = 3e-3 })
-nerv.Trainer(net, { loss = nn.ctc({ blank = BLANK }), optimizer = optimizer, clip_norm = 5 }):fit(train, {
+local loss = nn.ctc({ blank = BLANK })
+nerv.Trainer(net, { loss = loss, optimizer = optimizer, clip_norm = 5, precision = "tf32" }):fit(train, {
     epochs = EPOCHS,
     batch_size = 16,
     schedule = function(epoch) return 3e-3 / 4 ^ math.max(0, epoch - 3) end,
