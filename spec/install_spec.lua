@@ -60,6 +60,11 @@ describe("an installed nerv", function()
         assert.matches("^false\t%(command line%):1: generate: ", elsewhere(command))
     end)
 
+    it("has the help for methods that are written in C++", function()
+        local printed = elsewhere("echo '?nerv.MMatrixFloat.sigmoid' | " .. installed("bin/nerv"))
+        assert.matches("1 / (1 + exp(-a))", printed, 1, true)
+    end)
+
     it(
         "finds its CUDA module on the #gpu",
         function()

@@ -29,6 +29,19 @@ describe("nerv plot", function()
         assert.same({ "1 NaN", "rejected epochs: 2" }, loss.notes)
     end)
 
+    it("reads what fit writes", function()
+        local nn, folder = nerv.nn, support.scratch_folder()
+        local data = { input = nerv.MMatrixFloat(8, 3):normal(), target = nerv.MMatrixInt(8, 1) }
+        local net = nn.sequential({ nn.affine(2) }, { dim_in = 3, device = "host" })
+        local trainer = nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = nerv.optim.sgd({ lrate = 0.5 }) })
+        local epochs =
+            trainer:fit(data, { epochs = 2, batch_size = 4, log_every = 1, validation = data, checkpoint = folder })
+        local loss, accuracy, lrate = unpack(learning_curves.charts({ folder }))
+        support.near({ { 2, 4 }, { epochs[1].validation_loss, epochs[2].validation_loss } }, points(loss.curves[2]))
+        support.near(100 * epochs[2].validation_accuracy, accuracy.curves[2].y:get(0, 1))
+        support.near({ { 1, 2, 3, 4 }, { 0.5, 0.5, 0.5, 0.5 } }, points(lrate.curves[1]))
+    end)
+
     it("draws a run that is cut off at any byte, as far as its lines are whole", function()
         local folder = support.scratch_folder()
         for length = 0, #RUN do

@@ -88,9 +88,7 @@ end
 ---@param options nerv.PlotOptions
 function figure.show(where, charts, options)
     if not options.file then return print_charts(charts, options) end
-    local saved, problem = pcall(save_charts, charts, options)
-    -- An error from C++ starts with the name of a function that the user has not called.
-    if not saved then errors.raise("%s: %s", where, (errors.without_place(problem):gsub("^[%a_]+: ", ""))) end
+    errors.as(where, save_charts, charts, options)
 end
 
 return figure
