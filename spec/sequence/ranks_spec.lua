@@ -1,4 +1,6 @@
+local launch = require("spec.support.launch")
 local support = require("spec.support")
+local training = require("spec.support.training")
 
 -- The last batch of each epoch leaves a rank without utterances, and the steps leave one with only a skipped one.
 local SCRIPT = [[
@@ -20,14 +22,13 @@ if rank == 0 then net:save(arg[1]) end
 
 describe("utterances under mpirun #slow", function()
     it("train three ranks to one process's weights", function()
-        if support.shell("command -v mpirun").status ~= 0 then support.skip("no mpirun") end
         local script = support.write_file(support.scratch_folder() .. "/train.lua", SCRIPT)
-        local function train(launcher)
-            local result = support.shell(("%s ./nerv %s %s.model"):format(launcher, script, script))
+        local function train(ranks)
+            local result = launch(ranks, ("%s %s.model"):format(script, script))
             assert.equal(0, result.status, result.err)
             local net = nerv.nn.load(script .. ".model", { device = "host" })
-            return { require("spec.support.training").weights(net), net.metadata.losses }
+            return { training.weights(net), net.metadata.losses }
         end
-        support.near(train(""), train("mpirun --allow-run-as-root --oversubscribe --bind-to none -n 3"), 1e-4)
+        support.near(train(1), train(3), 1e-4)
     end)
 end)

@@ -120,6 +120,11 @@ support.on_each_device("a step on utterances", function(device)
         sgd_trainer(nets[1], nn.softmax_ce()):step(x, labels)
         sgd_trainer(nets[2], nn.softmax_ce()):step({ x }, { labels })
         support.near(training.weights(nets[1]), training.weights(nets[2]), 1e-6)
+        for _, transcript in ipairs({ { 2, 1 }, {} }) do
+            sgd_trainer(nets[1], nn.ctc()):step(x, transcript)
+            sgd_trainer(nets[2], nn.ctc()):step({ x }, { transcript })
+        end
+        support.near(training.weights(nets[1]), training.weights(nets[2]), 1e-5)
     end)
 
     it("skips and counts a transcript that cannot fit, and leaves the rest of the batch as it was", function()

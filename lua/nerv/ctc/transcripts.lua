@@ -51,7 +51,7 @@ end
 
 ---The transcripts of a batch as new lists.
 ---@param where string
----@param given any a list of transcripts, or a matrix with a row for each, padded with -1
+---@param given any a list of transcripts, a matrix with a row for each, padded with -1, or a lone utterance's labels
 ---@param count integer of the utterances
 ---@param classes integer
 ---@param blank integer
@@ -59,6 +59,7 @@ end
 function transcripts.checked_all(where, given, count, classes, blank)
     local all = checks.matrix.accepts(given) and without_padding(given:totable())
         or checks.list(where, "the transcripts", given)
+    if count == 1 and (#all == 0 or type(all[1]) == "number") then all = { all } end
     if #all ~= count then errors.raise("%s: there are %d transcripts for %d utterances", where, #all, count) end
     for b, labels in ipairs(all) do
         all[b] = transcripts.checked(where, b, labels, classes, blank)
