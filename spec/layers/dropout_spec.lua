@@ -1,4 +1,5 @@
 local support = require("spec.support")
+local training = require("spec.support.training")
 
 local nn, near, raises = nerv.nn, support.near, support.raises
 
@@ -57,6 +58,28 @@ support.on_each_device("dropout", function(device)
         end
         near(bias, net:forward(x))
     end)
+
+    for _, precision in ipairs(device.name == "cuda" and { "fp32", "bf16" } or { "fp32" }) do
+        it("trains between fused layers as between unfused ones, in " .. precision, function()
+            local function run(fused)
+                nerv.seed(3)
+                local layers =
+                    { nn.affine(37), nn.sigmoid(), nn.dropout(0.3), nn.affine(21), nn.dropout(0.1), nn.affine(5) }
+                local net = nn.sequential(layers, { dim_in = 13, device = device.name })
+                for _, k in ipairs(fused and {} or { 1, 4, 6 }) do
+                    training.unfuse(net, k)
+                end
+                local start, sgd = training.weights(net), nerv.optim.sgd({ lrate = 0.05, momentum = 0.9 })
+                local trainer = nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = sgd, precision = precision })
+                for _ = 1, 20 do
+                    trainer:step(training.batch(device, 33, 13, 5))
+                end
+                return training.weights(net) - start
+            end
+            local moved = run(false)
+            near(0, (run(true) - moved):norm() / moved:norm(), precision == "fp32" and 1e-4 or 3e-2)
+        end)
+    end
 
     it("is saved with its rate, and refuses a bad one", function()
         local path = support.scratch_folder() .. "/net.safetensors"

@@ -78,13 +78,9 @@ function Pass:__init(plan, rows, target_width, tally)
     local Float, Fused = matrix.class(plan.device, "Float"), plan.Fused
     for k = 1, #plan.units - 1 do
         local unit = plan.units[k]
-        self:cast_to(unit.fused and Fused or Float)
-        self:append(
-            unit.fused and stages.Dense or stages.Layer,
-            unit,
-            unit.fused and Fused or Float,
-            unit.layer.dim_out[1]
-        )
+        local Class = (unit.fused or unit.rides_along) and Fused or Float
+        self:cast_to(Class)
+        self:append(unit.fused and stages.Dense or stages.Layer, unit, Class, unit.layer.dim_out[1])
     end
 
     local unit = plan.units[#plan.units]

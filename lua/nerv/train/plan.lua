@@ -1,6 +1,7 @@
 -- How the trainer will run a network: which layers it fuses, and whether a step can be captured as a graph.
 local AffineLayer = require("nerv.layers.affine")
 local Buckets = require("nerv.train.buckets")
+local DropoutLayer = require("nerv.layers.dropout")
 local SoftmaxCELayer = require("nerv.layers.softmax_ce")
 local activations = require("nerv.layers.activations")
 local class = require("nerv.class")
@@ -16,6 +17,7 @@ local support = require("nerv.layers.support")
 ---@class nerv.Unit
 ---@field layer nerv.Layer
 ---@field fused boolean?
+---@field rides_along boolean? dropout after a fused layer: it works in that layer's class, and has nothing to update
 ---@field activation nerv.FusedActivation?
 ---@field weights nerv.Matrix[]? the value, the velocity and perhaps a twin; so is `bias`
 ---@field bias nerv.Matrix[]?
@@ -142,7 +144,10 @@ function Plan:unit_for(layer, following, uses)
         and is_plain(layer.ltp, uses, Float)
         and is_plain(layer.bp, uses, Float)
         and not layer.ltp.frozen == not layer.bp.frozen
-    if not fusable then return { layer = layer } end
+    if not fusable then
+        local before = self.units[#self.units]
+        return { layer = layer, rides_along = before and before.fused and runs_as(layer, DropoutLayer) }
+    end
     local unit = { layer = layer, fused = true, activation = fused_activation(following) }
     local dim_in, dim_out = layer.dim_in[1], layer.dim_out[1]
     unit.weights, unit.factor = self:operands_of(layer.ltp, self:padded(dim_in), self:padded(dim_out))
@@ -154,7 +159,7 @@ end
 -- Only for fused layers. A user's could fail halfway back, and then no parameter may have changed yet.
 local function side_streams(device, units)
     for _, unit in ipairs(units) do
-        if not unit.fused then return nil end
+        if not (unit.fused or unit.rides_along) then return nil end
     end
     return device == "cuda" and { cuda.Stream({ background = true }), cuda.Stream({ background = true }) } or nil
 end

@@ -97,9 +97,8 @@ end
 
 function DenseStage:store(buckets)
     if not self.unit.learns then return end
-    local layer, padded =
-        self.unit.layer, --[[@as nerv.AffineLayer]]
-        self.padded
+    local layer = self.unit.layer --[[@as nerv.AffineLayer]]
+    local padded = self.padded
     native.optim.affine_gradients(buckets:claim(layer.ltp), buckets:claim(layer.bp), padded.x, padded.dy)
 end
 
