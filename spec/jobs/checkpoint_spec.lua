@@ -50,6 +50,19 @@ support.on_each_device("a run with a checkpoint", function(device)
         end)
     end
 
+    it("ends with the same bits if it is paused every few steps, on a corpus and on utterances", function()
+        local function pause_often(step) return step % 3 == 0 and "pause" or nil end
+        for _, case in ipairs({ { corpus = kit.write_corpus(support.scratch_folder()) }, { utterances = true } }) do
+            local options = { checkpoint = support.scratch_folder(), epochs = 2, on_step = pause_often }
+            case.device = device.name
+            local expected, history = kit.fit(case, { epochs = 2 })
+            for _ = 3, history[2].step, 3 do
+                kit.fit(case, options)
+            end
+            near(training.weights(expected.net), weights(case, options))
+        end
+    end)
+
     it("keeps the last good checkpoint when the loss or the weights stop being finite", function()
         for _, case in ipairs({
             { 0, "step 10 has left affine3.bias not finite" },
@@ -94,6 +107,19 @@ describe("a checkpoint", function()
             { epochs = 4, batch_size = 16, validation = validation, schedule = schedule, checkpoint = folder }
         )
         near(weights({}), training.weights(trainer.net))
+    end)
+
+    it("takes the trainer back to it after an error, whatever the schedule has made of the rate since", function()
+        for _, schedule in ipairs({ optim.cosine(), optim.newbob({ start_below = 1, min_epochs = 99 }) }) do
+            local trainer, data, validation = kit.setup({})
+            local options = { epochs = 4, batch_size = 16, validation = validation, schedule = schedule }
+            options.checkpoint, options.checkpoint_seconds = support.scratch_folder(), 0
+            function options.on_epoch(record) assert(record.epoch < 2, "spoilt") end
+            raises(function() trainer:fit(data, options) end, "spoilt")
+            options.on_epoch = nil
+            trainer:fit(data, options)
+            near(weights({}, { schedule = schedule }), training.weights(trainer.net))
+        end
     end)
 
     it("takes a rate that the script has changed", function()
@@ -172,7 +198,7 @@ describe("a checkpoint", function()
     end)
 
     it("of format 1 is resumed", function()
-        support.write_file(path, support.read_file("spec/jobs/format1.safetensors"))
+        support.write_file(path, support.read_file("spec/fixtures/checkpoints/format-1.safetensors"))
         local steps = 0
         local resumed = weights({}, { checkpoint = folder, on_step = function() steps = steps + 1 end })
         near({ weights({}), 18 }, { resumed, steps }, 1e-4)

@@ -73,6 +73,11 @@ describe("ranks on the host #slow", function()
         function() assert_equals_one_process(3, "clip_norm = 0.3") end
     )
 
+    it("train as one process does on a corpus, and on utterances under CTC", function()
+        assert_equals_one_process(3, ("corpus = %q"):format(kit.write_corpus(support.scratch_folder())))
+        assert_equals_one_process(3, "utterances = true, dropout = 0")
+    end)
+
     it("end with an error when one of them does, however it does, and resume to the same bits", function()
         local folder = support.scratch_folder()
         for _, case in ipairs({
@@ -119,6 +124,11 @@ describe("ranks on the #gpu #slow", function()
             )
         end)
     end
+
+    it("train as one process does on utterances under CTC", function()
+        need_nccl()
+        assert_equals_one_process(2, "device = 'cuda', utterances = true, dropout = 0", APART)
+    end)
 
     it("end with an error when one is killed, and resume", function()
         need_nccl()

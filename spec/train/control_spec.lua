@@ -55,7 +55,7 @@ support.on_each_device("the control of a run", function(device)
             schedule = optim.cosine({ warmup_steps = 2, final_lrate = 0.1 }),
             on_step = function(step) rates[step] = trainer.optimizer.lrate end,
         })
-        near(expected, rates, 1e-12)
+        near({ expected, 0.4 }, { rates, trainer.optimizer.lrate }, 1e-12)
     end)
 
     it("under newbob undoes a bad epoch, momentum and all, and halves the rate from then on", function()

@@ -26,4 +26,7 @@ function Cosine:_before_step(context, step, done)
     context.optimizer.lrate = final + (context.peak - final) * (1 + math.cos(math.pi * fallen)) / 2
 end
 
+-- Otherwise a second run would have next to no rate to start from.
+function Cosine:_after_run(context) context.optimizer.lrate = context.peak end
+
 return Cosine

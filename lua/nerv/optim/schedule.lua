@@ -45,4 +45,8 @@ function Schedule:_before_step(_context, _step, _done) end
 ---@return boolean ends the run
 function Schedule:_judge(_context, _epoch, _loss) return true, false end
 
+---Called however the run ends.
+---@param _context nerv.ScheduleContext
+function Schedule:_after_run(_context) end
+
 return Schedule

@@ -87,6 +87,9 @@ end
 
 local function close(run)
     if run.progress then run.progress:clear() end
+    run.schedule:_after_run(run.context)
+    -- A callback may have spoilt a dial, and the error that has come of it is the one to show.
+    if run.catches_signals then pcall(resume.leave, run) end
     for _, name in ipairs({ "checkpoint", "feed", "validation" }) do
         if run[name] then run[name]:close() end
     end

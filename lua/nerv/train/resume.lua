@@ -84,19 +84,30 @@ function resume.save(run, sums)
     }, tensors_of(run, native.job.lua_random(), run.epoch))
 end
 
+-- By trainer and folder, the dials as a run in this process has left them.
+local left_by = setmetatable({}, { __mode = "k" })
+
+---Notes where a run has left the trainer's dials, so that resuming it with that trainer does not take them as new.
+---@param run nerv.Run
+function resume.leave(run)
+    left_by[run.trainer] = left_by[run.trainer] or {}
+    left_by[run.trainer][run.checkpoint.path] = state.dials(run.trainer)
+end
+
 -- A script that now gives another value, such as a lower rate after a divergence, means it.
 local function restore_dials(run, saved)
-    local dials = {}
+    local dials, left = {}, left_by[run.trainer] and left_by[run.trainer][run.checkpoint.path] or {}
     for _, name in ipairs(checks.sorted_keys(run.given)) do
         local given = run.given[name]
-        if given == saved.given[name] then
-            dials[name] = saved.dials[name]
+        if given == saved.given[name] or given == left[name] then
+            dials[name], run.given[name] = saved.dials[name], saved.given[name]
         else
             dials[name] = given
             if dist.rank() == 0 then nerv.info("%s is now %s, as the script has changed it", name, given) end
         end
     end
     state.set_dials(run.trainer, dials)
+    run.context.peak = run.given.lrate
 end
 
 ---Takes a run to where its checkpoint stands, if it has one.

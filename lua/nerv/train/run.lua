@@ -110,8 +110,9 @@ end
 ---Called wherever the run could be resumed: writes a checkpoint if one is due, and leaves if asked to.
 ---@private
 ---@param wish any from a callback
-function Run:rest(wish)
-    local is_due = self.checkpoint and (not self.epoch or nerv.clock() - self.saved >= self.settings.checkpoint_seconds)
+---@param ends_epoch boolean?
+function Run:rest(wish, ends_epoch)
+    local is_due = self.checkpoint and (ends_epoch or nerv.clock() - self.saved >= self.settings.checkpoint_seconds)
     local caught = interrupt.pending() and SIGINT or self.catches_signals and native.job.signal() or 0
     -- A rank without rows has drawn nothing for dropout.
     local seed, own_draws = native.core.random_state()
@@ -177,13 +178,7 @@ end
 ---@private
 ---@return number loss, number? accuracy
 function Run:validate()
-    local result = validation.score(self.trainer, self.validation, function()
-        if self.epoch then
-            self:rest()
-        else
-            interrupt.check()
-        end
-    end)
+    local result = validation.score(self.trainer, self.validation, function() self:rest() end)
     if not checks.finite.accepts(result.loss) then
         self:give_up("the validation loss after step %d is %s", self.step, result.loss)
     end
@@ -217,7 +212,7 @@ function Run:end_epoch(record)
     self.progress:finish(record)
     if self.checkpoint then self.checkpoint:record("epoch", record) end
     -- A copy, since the history goes into checkpoints.
-    self:rest(self.settings.on_epoch and self.settings.on_epoch(json.decode(json.encode(record))))
+    self:rest(self.settings.on_epoch and self.settings.on_epoch(json.decode(json.encode(record))), true)
 end
 
 function Run:go()
