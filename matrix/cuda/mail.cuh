@@ -7,6 +7,13 @@
 
 #include "cuda/launch.cuh"
 
+// Accesses that other multiprocessors see. Older GPUs have only the second spelling.
+#if __CUDA_ARCH__ >= 700
+#define NERV_COHERENT "relaxed.gpu"
+#else
+#define NERV_COHERENT "volatile"
+#endif
+
 namespace nerv::cuda {
 
 /// The boxes of the teams of one launch. A team is a row of the grid.
@@ -27,11 +34,14 @@ public:
     }
 
     __device__ void send(int step, unsigned word) const {
-        asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" : : "l"(box(step)), "r"(stamped(word, step)) : "memory");
+        asm volatile("st." NERV_COHERENT ".global.u32 [%0], %1;"
+                     :
+                     : "l"(box(step)), "r"(stamped(word, step))
+                     : "memory");
     }
 
     __device__ void send(int step, int offset, const uint4& four) const {
-        asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1,%2,%3,%4};"
+        asm volatile("st." NERV_COHERENT ".global.v4.u32 [%0], {%1,%2,%3,%4};"
                      :
                      : "l"(box(step) + offset), "r"(stamped(four.x, step)), "r"(stamped(four.y, step)),
                        "r"(stamped(four.z, step)), "r"(stamped(four.w, step))
@@ -71,7 +81,7 @@ private:
 
     static __device__ uint4 read(const unsigned* from) {
         uint4 four;
-        asm volatile("ld.relaxed.gpu.global.v4.u32 {%0,%1,%2,%3}, [%4];"
+        asm volatile("ld." NERV_COHERENT ".global.v4.u32 {%0,%1,%2,%3}, [%4];"
                      : "=r"(four.x), "=r"(four.y), "=r"(four.z), "=r"(four.w)
                      : "l"(from)
                      : "memory");
@@ -82,26 +92,45 @@ private:
     int box_words_;
 };
 
-/// Runs teams of `members` blocks, as many at a time as have a multiprocessor for each block. The launch is
-/// cooperative, so they do run at once. Returns false, having done nothing, if this GPU cannot run one team.
-template <class Arguments>
-bool start_teams(void (*kernel)(Arguments, Mail), Index teams, Index members, Index box_words,
-                 const Arguments& arguments) {
-    int cooperates = 0;
-    check(cudaDeviceGetAttribute(&cooperates, cudaDevAttrCooperativeLaunch, active_device().gpu));
-    const Index at_once = std::min(teams, multiprocessor_count() / members);
-    if (cooperates == 0 || at_once == 0) return false;
+struct Teams {
+    Index count, members, box_words;
+    Index shared_bytes;  ///< that each block needs, beyond what its kernel declares
+};
 
-    const Index words = 2 * at_once * box_words;
+/// Runs as many teams at a time as have a multiprocessor for each block. The launch is cooperative, so they do run at
+/// once. Returns false, having done nothing, if this GPU cannot run one team.
+template <class Arguments>
+bool start_teams(void (*kernel)(Arguments, Mail), const Teams& teams, const Arguments& arguments) {
+    const auto limit = [](cudaDeviceAttr which) {
+        int value = 0;
+        check(cudaDeviceGetAttribute(&value, which, active_device().gpu));
+        return value;
+    };
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel));
+    const int room = limit(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(attributes.sharedSizeBytes);
+    const Index at_once = std::min(teams.count, multiprocessor_count() / teams.members);
+    if (limit(cudaDevAttrCooperativeLaunch) == 0 || at_once == 0 || teams.shared_bytes > room) return false;
+    if (teams.shared_bytes > attributes.maxDynamicSharedSizeBytes) {
+        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   static_cast<int>(teams.shared_bytes)));
+    }
+
+    const Index words = 2 * at_once * teams.box_words;
     const Scratch<unsigned> boxes(words);
     cudaLaunchAttribute together{.id = cudaLaunchAttributeCooperative};
     together.val.cooperative = 1;
-    for (Index first = 0; first < teams; first += at_once) {
+    for (Index first = 0; first < teams.count; first += at_once) {
         check(cudaMemsetAsync(boxes.get(), 0, words * sizeof(unsigned), active_stream()));
-        const dim3 grid(static_cast<unsigned>(members), static_cast<unsigned>(std::min(at_once, teams - first)));
+        const Index rows = std::min(at_once, teams.count - first);
         const cudaLaunchConfig_t config{
-            .gridDim = grid, .blockDim = kThreads, .stream = active_stream(), .attrs = &together, .numAttrs = 1};
-        const Mail mail{boxes.get(), static_cast<int>(box_words), static_cast<int>(first)};
+            .gridDim = dim3(static_cast<unsigned>(teams.members), static_cast<unsigned>(rows)),
+            .blockDim = kThreads,
+            .dynamicSmemBytes = static_cast<std::size_t>(teams.shared_bytes),
+            .stream = active_stream(),
+            .attrs = &together,
+            .numAttrs = 1};
+        const Mail mail{boxes.get(), static_cast<int>(teams.box_words), static_cast<int>(first)};
         check(cudaLaunchKernelEx(&config, kernel, arguments, mail));
     }
     return true;

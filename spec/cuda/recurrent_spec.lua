@@ -1,4 +1,4 @@
--- At "tf32" and "bf16", layers of up to 512 units take a kernel of their own.
+-- Layers of up to 512 units keep their weights on chip, in one way at "fp32" and in another at "tf32" and "bf16".
 local kit = require("spec.layers.recurrent_kit")
 local support = require("spec.support")
 
@@ -30,14 +30,16 @@ for _, cell in ipairs({ "lstm", "gru" }) do
             end
         end
 
-        -- Part of a block, part of a team, whole teams, more teams than the GPU holds, and too many units.
+        -- Part of a block, part of a team, more blocks than warps, whole teams, more teams than the GPU holds, and too
+        -- many units.
         for _, case in ipairs({
             { 5, 1, 1 },
             { 33, 3, 9 },
             { 200, 11, 30 },
+            { 280, 9, 6 },
             { 512, 32, 12 },
             { 500, 75, 5 },
-            { 520, 2, 4 },
+            { 521, 5, 4 },
         }) do
             local units, count, frames = unpack(case)
             it(("matches the host, and itself, with %d units and %d utterances"):format(units, count), function()
@@ -53,28 +55,34 @@ for _, cell in ipairs({ "lstm", "gru" }) do
         end)
 
         it("passes NaN on to the later frames of its own utterance only", function()
-            for unit = 0, 1 do
+            for _, case in ipairs({ { "fp32", 0 }, { "tf32", 0 }, { "tf32", 1 } }) do
+                local precision, unit = unpack(case)
                 local layer = kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 2, units = 40 })
                 local state = nerv.CuMatrixFloat(2, 80):set(0, unit, 0 / 0)
                 layer.gconf.carry = { [layer] = { state } }
                 local x, y = nerv.CuMatrixFloat(6, 2):normal(), nerv.CuMatrixFloat(6, 40)
-                nerv.cuda.with_precision("tf32", layer.propagate, kit.with_lengths(layer, { 3, 3 }), { x }, { y })
+                nerv.cuda.with_precision(precision, layer.propagate, kit.with_lengths(layer, { 3, 3 }), { x }, { y })
                 support.near({ { 0 }, { 40 }, { 0 }, { 40 }, { 0 }, { 40 } }, y:eq(y):rowsum())
             end
         end)
 
         it("gives the same in chunks as whole", function()
-            local layer = kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 8, units = 100 })
-            local x, whole, chunked =
-                nerv.CuMatrixFloat(9, 8):normal(), nerv.CuMatrixFloat(9, 100), nerv.CuMatrixFloat(9, 100)
-            nerv.cuda.with_precision("tf32", function()
-                layer:propagate({ x }, { whole })
-                layer.gconf.carry = {}
-                for _, range in ipairs({ { 0, 1 }, { 1, 5 }, { 5, 9 } }) do
-                    layer:propagate({ x:rows(unpack(range)) }, { chunked:rows(unpack(range)) })
+            for _, units in ipairs({ 100, 520 }) do
+                local layer = kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 8, units = units })
+                local x, whole = nerv.CuMatrixFloat(9, 8):normal(), nerv.CuMatrixFloat(9, units)
+                for precision, tolerance in pairs(TOLERANCES) do
+                    local chunked = whole:create()
+                    nerv.cuda.with_precision(precision, function()
+                        layer.gconf.carry = nil
+                        layer:propagate({ x }, { whole })
+                        layer.gconf.carry = {}
+                        for _, range in ipairs({ { 0, 1 }, { 1, 5 }, { 5, 9 } }) do
+                            layer:propagate({ x:rows(unpack(range)) }, { chunked:rows(unpack(range)) })
+                        end
+                    end)
+                    support.near(whole, chunked, tolerance, precision)
                 end
-            end)
-            support.near(whole, chunked, 2e-3)
+            end
         end)
 
         it("trains with CTC as the host does, and to the same bits twice", function()
@@ -105,11 +113,13 @@ for _, cell in ipairs({ "lstm", "gru" }) do
         end)
 
         it("serves any lengths from one graph", function()
-            for precision in pairs(TOLERANCES) do
+            local cases = { { "fp32", 70 }, { "fp32", 300 }, { "tf32", 70 }, { "bf16", 70 }, { "bf16", 520 } }
+            for _, case in ipairs(cases) do
+                local precision, units = unpack(case)
                 local layer =
-                    kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 4, units = 70, bidirectional = true })
+                    kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 4, units = units, bidirectional = true })
                 kit.with_lengths(layer, { 6, 6, 6 })
-                local x, dy = nerv.CuMatrixFloat(18, 4):normal(), nerv.CuMatrixFloat(18, 140):normal()
+                local x, dy = nerv.CuMatrixFloat(18, 4):normal(), nerv.CuMatrixFloat(18, 2 * units):normal()
                 local function pass() return nerv.cuda.with_precision(precision, kit.pass, layer, x, dy) end
                 pass()
                 local graph, replayed = nerv.cuda.capture(pass)
