@@ -159,6 +159,18 @@ support.on_each_device("a corpus's feed", function(device)
 end)
 
 describe("a corpus's feed", function()
+    it("makes as few batches as batch_size allows, and none of them short", function()
+        local corpus = kit.open(kit.write({ 20, 13 }))
+        for most, expected in pairs({ [8] = { 7, 7, 7, 6, 6 }, [11] = { 11, 11, 11 }, [32] = { 17, 16 }, [99] = { 33 } }) do
+            local feed, sizes = kit.feed(corpus, { batch_size = most }), {}
+            feed:start(1)
+            for batch in feed.next, feed do
+                table.insert(sizes, batch.input:nrow())
+            end
+            assert.same(expected, sizes)
+        end
+    end)
+
     it("has another identity when a label changes", function()
         local data = kit.write({ 4, 5 })
         local before = kit.feed(kit.open(data)).identity

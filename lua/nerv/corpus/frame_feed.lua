@@ -15,9 +15,17 @@ function FrameFeed:__init(corpus, request)
     self.input, self.target = self:make_room(most_rows)
 end
 
+-- Batches differ by at most one frame. The gradient is a mean, so a short last batch would end every epoch with a full
+-- step in a direction that few frames have chosen.
+local function batch_size_at(frame, frames, most)
+    local batches = math.ceil(frames / most)
+    local smaller, larger_batches = math.floor(frames / batches), frames % batches
+    return math.min(frame < larger_batches * (smaller + 1) and smaller + 1 or smaller, frames - frame)
+end
+
 function FrameFeed:next()
     local request = self.request
-    local count = math.min(request.batch_size, self.frames - self.dealt)
+    local count = batch_size_at(self.dealt, self.frames, request.batch_size)
     if count <= 0 then return nil end
     local first, stop = feeds.share(count, request.rank, request.size)
     local batch = { weight = count, first = first }
