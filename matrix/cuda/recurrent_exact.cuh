@@ -31,7 +31,9 @@ public:
     /// values are `input[utterance * kPitch + j * kStep]` for j up to 8.
     template <int kBlock, int kPitch, int kStep>
     __device__ __forceinline__ void multiply(float4 (&sums)[kUtterances], const float4* input) const {
-#pragma unroll(kBlock == 0 ? 8 : 1)
+        // Registers can only be indexed by constants.
+        constexpr int kUnrolled = kBlock == 0 ? 8 : 1;
+#pragma unroll kUnrolled
         for (int j = 0; j < 8; ++j) {
             float4 rows[4];
 #pragma unroll

@@ -49,8 +49,8 @@ function kit.utterance(batch, lengths, b)
     return m
 end
 
----The output `y`, the input's gradient `dx`, and each parameter's gradient under its id. All are views within wider
----matrices of NaN or copies, so that a cell which is not written shows.
+---The output `y`, the input's gradient `dx`, and each parameter's gradient under its id. The layer gets views
+---within wider matrices of NaN, so that a wrong stride or a cell that is not written shows.
 function kit.pass(layer, x, dy)
     local Matrix = layer.gconf.cumat_type
     local function view(like) return Matrix(like:nrow(), like:ncol() + 3):fill(0 / 0):cols(1, like:ncol() + 1) end

@@ -68,13 +68,14 @@ for _, cell in ipairs({ "lstm", "gru" }) do
 
         it("carries its state from one chunk of a batch to the next", function()
             local layer = kit.layer(device.Float, { cell = cell, inputs = 3, units = 4, layers = 2 })
-            local x = kit.batch(5, { 5, 2 }, 3):to(device.Float)
-            local whole, chunked = device.Float(10, 4), device.Float(10, 4)
-            kit.with_lengths(layer, { 5, 2 }):propagate({ x }, { whole })
+            local x, dy = kit.batch(5, { 5, 2 }, 3), kit.batch(5, { 5, 2 }, 4)
+            local whole = kit.pass(kit.with_lengths(layer, { 5, 2 }), x, dy)
             layer.gconf.carry = {}
-            kit.with_lengths(layer, { 3, 2 }):propagate({ x:rows(0, 6) }, { chunked:rows(0, 6) })
-            kit.with_lengths(layer, { 2, 0 }):propagate({ x:rows(6, 10) }, { chunked:rows(6, 10) })
-            support.near(whole, chunked, 1e-6)
+            local first = kit.pass(kit.with_lengths(layer, { 3, 2 }), x:rows(0, 6), dy:rows(0, 6))
+            local last = kit.pass(kit.with_lengths(layer, { 2, 0 }), x:rows(6, 10), dy:rows(6, 10))
+            support.near(whole.y, nerv.vcat({ first.y, last.y }), 1e-6)
+            -- No later frame adds to the last chunk's gradient, so cutting the utterance leaves it whole.
+            support.near(whole.dx:rows(6, 10), last.dx, 1e-6)
         end)
 
         it("gives the same in a stream, as one of a list, and alone", function()
