@@ -1,5 +1,6 @@
 // What a long job needs so that it can be stopped and go on: a moment's delay of SIGINT and SIGTERM, and the state of
 // Lua's random numbers.
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstring>
@@ -50,7 +51,8 @@ int catch_signals(Call& call) {
 int caught_signal(Call& call) { return call.push(Index{caught}); }
 
 int release_signals(Call& call) {
-    if (catchers > 0 && --catchers == 0) {
+    catchers = std::max(catchers - 1, 0);
+    if (catchers == 0) {
         if (before_interrupt) sigaction(SIGINT, &*before_interrupt, nullptr);
         if (before_terminate) sigaction(SIGTERM, &*before_terminate, nullptr);
     }

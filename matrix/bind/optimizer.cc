@@ -1,5 +1,7 @@
 #include "ops/optimizer.h"
 
+#include <utility>
+
 #include "bind/options.h"
 #include "bind/registry.h"
 

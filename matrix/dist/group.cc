@@ -68,8 +68,8 @@ void Group::leave(int status, void* group) {
         try {
             self.enter({Intent::leave});
             self.nccl_.reset();
-        } catch (
-            const Error&) {  // NOLINT(bugprone-empty-catch): the ranks that go on have the same news, and raise it.
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+            // The ranks that go on have the same news, and raise it.
         }
     }
     self.mpi_->finish(status);

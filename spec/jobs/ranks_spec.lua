@@ -1,23 +1,11 @@
 local kit = require("spec.jobs.kit")
+local launch = require("spec.support.launch")
 local support = require("spec.support")
 
 local near, quote = support.near, support.quote
 
--- The ranks talk through shared memory and the loopback device. A hang becomes status 124.
-local MPIRUN = "OMP_NUM_THREADS=1 NCCL_SOCKET_IFNAME=lo timeout 300 mpirun"
-    .. " --oversubscribe --bind-to none --allow-run-as-root --mca odls_base_sigkill_timeout 0"
-    .. " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
 -- NCCL refuses two ranks on one GPU, unless they seem to be on different machines.
 local APART = [[sh -c 'NCCL_HOSTID=rank$OMPI_COMM_WORLD_RANK NCCL_NET=Socket exec "$@"' --]]
-
-local function launch(ranks, command, wrapper)
-    if ranks == 1 then return support.shell(("./nerv %s; exit $?"):format(command)) end
-    local is_built = io.open((os.getenv("NERV_BUILD") or "build") .. "/libnerv_mpi.so")
-    if not is_built or support.shell("mpirun --version | grep 'Open MPI'").status ~= 0 then
-        support.skip("no Open MPI")
-    end
-    return support.shell(("%s -n %d %s ./nerv %s"):format(MPIRUN, ranks, wrapper or "", command))
-end
 
 local function job(ranks, folder, settings, wrapper)
     return launch(ranks, ("spec/jobs/job.lua %s %s"):format(folder, quote("{" .. settings .. "}")), wrapper)

@@ -98,6 +98,22 @@ describe("trainer:fit", function()
         near(run(nil), run(100 * 2 ^ 20))
     end)
 
+    it("writes a line a minute to a log, with the time left", function()
+        local log = support.nerv(
+            "-e",
+            [[
+            local now = 0
+            nerv.clock = function() return now end
+            local net = nerv.nn.sequential({ nerv.nn.affine(2) }, { dim_in = 1, device = "host" })
+            local trainer = nerv.Trainer(net, { loss = nerv.nn.softmax_ce(), optimizer = nerv.optim.adam() })
+            local data = { input = nerv.MMatrixFloat(800, 1), target = nerv.MMatrixInt(800, 1) }
+            trainer:fit(data, { batch_size = 100, log_every = 1, on_step = function() now = now + 25 end })
+        ]]
+        ).err
+        assert.matches("epoch 1/1 at 50%%: loss [%d.]+, 5 frames/s, 75 s left\n", log)
+        near(3, select(2, log:gsub("\n", "")))
+    end)
+
     it("draws a bar on a terminal, and writes plain lines elsewhere", function()
         local script = support.write_file(
             support.scratch_folder() .. "/fit.lua",

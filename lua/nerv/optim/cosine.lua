@@ -7,7 +7,7 @@ local class = require("nerv.class")
 ---@class nerv.Cosine: nerv.Schedule
 ---@field private _settings { warmup_steps: integer, final_lrate: number }
 ---@overload fun(options: nerv.CosineOptions?): nerv.Cosine
-local Cosine = class.internal("nerv.Cosine", Schedule)
+local Cosine = class.internal("nerv.Cosine", Schedule --[[@as table]])
 
 function Cosine:__init(options)
     local rules = { warmup_steps = checks.whole, final_lrate = checks.nonnegative }

@@ -6,7 +6,7 @@ local class = require("nerv.class")
 ---@class nerv.Newbob: nerv.Schedule
 ---@field private _settings { factor: number, start_below: number, stop_below: number, min_epochs: integer }
 ---@overload fun(options: nerv.NewbobOptions?): nerv.Newbob
-local Newbob = class.internal("nerv.Newbob", Schedule)
+local Newbob = class.internal("nerv.Newbob", Schedule --[[@as table]])
 
 local RULES = {
     factor = checks.rule("above 0 and below 1", function(x) return checks.positive.accepts(x) and x < 1 end),

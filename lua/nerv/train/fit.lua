@@ -120,5 +120,5 @@ return function(trainer, data, options)
         native.job.raise(signal)
     end
     interrupt.check()
-    return errors.raise("fit: interrupted")
+    error(native.core.callers_line() .. "fit: interrupted", 0)
 end

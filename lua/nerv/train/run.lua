@@ -91,9 +91,11 @@ end
 ---@return nerv.Sums
 function Run:sums()
     local sums, steps = self.trainer._tally:read(), self.epoch.steps
-    if sums.finite >= steps then return sums end
-    local step, loss = self.step - steps + sums.finite + 1, validation.means(self.trainer, sums, 1).loss
-    return self:give_up("the loss of step %d is not finite, so that of epoch %d is %s", step, #self.history + 1, loss)
+    if sums.finite < steps then
+        local step, loss = self.step - steps + sums.finite + 1, validation.means(self.trainer, sums, 1).loss
+        self:give_up("the loss of step %d is not finite, so that of epoch %d is %s", step, #self.history + 1, loss)
+    end
+    return sums
 end
 
 -- A step whose loss was finite may still have spoilt the weights.

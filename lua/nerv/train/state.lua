@@ -19,7 +19,8 @@ function state.params(trainer)
         end
     end
     add("", trainer.net:params())
-    add("loss/", trainer._loss:get_params().params)
+    local loss = trainer._loss --[[@as nerv.Layer]]
+    add("loss/", loss:get_params().params)
     return found
 end
 
@@ -119,7 +120,8 @@ end
 ---@param trainer nerv.Trainer
 ---@return table<string, string>
 function state.describe(trainer)
-    local description = { ["the loss"] = describe_layer(trainer._loss), ["the optimizer"] = trainer.optimizer._kind }
+    local loss = trainer._loss --[[@as nerv.Layer]]
+    local description = { ["the loss"] = describe_layer(loss), ["the optimizer"] = trainer.optimizer._kind }
     describe_layers(description, trainer.net:layers(), "layer ")
     for name, param in pairs(state.params(trainer)) do
         local values = param.trans
