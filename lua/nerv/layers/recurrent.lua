@@ -122,7 +122,7 @@ end
 
 function Recurrent:propagate(input, output) run_forward(self, input[1], output[1], self.gconf.training ~= false) end
 
-function Recurrent:back_propagate(bp_err, next_bp_err, input)
+function Recurrent:back_propagate(bp_err, next_bp_err, input, _output)
     local from = checks.value("back_propagate", "the output's gradient", bp_err[1], checks.matrix)
     -- A layer that stands twice in a network keeps only its last pass, and must repeat the other.
     if not rawequal(self._forward_of, input[1]) then
