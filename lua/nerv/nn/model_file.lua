@@ -1,5 +1,5 @@
 -- A saved network: a safetensors file with the weights as tensors and all else as JSON in its metadata.
--- docs/training.md describes the format.
+-- docs/networks.md describes the format.
 local Transform = require("nerv.nn.transform")
 local blueprint = require("nerv.nn.blueprint")
 local checks = require("nerv.checks")
