@@ -17,7 +17,11 @@ namespace {
 /// Gives the result of one step.
 struct Runner {
     Matrix operator()(const steps::Audio& step) const {
-        if (!input.rate) return input.samples;
+        if (!input.rate) {
+            require_samples(input.samples);
+            input = {input.samples, step.rate, "the audio"};
+            return input.samples;
+        }
         Matrix samples = input.samples;
         if (samples.ncol() > 1) {
             samples = samples.like(samples.nrow(), 1);

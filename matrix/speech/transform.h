@@ -25,7 +25,7 @@ private:
 
 namespace steps {
 
-/// One channel at this rate, if the samples come from a file.
+/// One channel at this rate. Samples that do not come from a file are taken to be at it already.
 struct Audio {
     double rate;
 };

@@ -161,7 +161,8 @@ end)
 describe("a corpus's feed", function()
     it("makes as few batches as batch_size allows, and none of them short", function()
         local corpus = kit.open(kit.write({ 20, 13 }))
-        for most, expected in pairs({ [8] = { 7, 7, 7, 6, 6 }, [11] = { 11, 11, 11 }, [32] = { 17, 16 }, [99] = { 33 } }) do
+        local cases = { [8] = { 7, 7, 7, 6, 6 }, [11] = { 11, 11, 11 }, [32] = { 17, 16 }, [99] = { 33 } }
+        for most, expected in pairs(cases) do
             local feed, sizes = kit.feed(corpus, { batch_size = most }), {}
             feed:start(1)
             for batch in feed.next, feed do

@@ -1,4 +1,5 @@
 local kit = require("spec.corpus.kit")
+local launch = require("spec.support.launch")
 local support = require("spec.support")
 
 local SCRIPT = [[
@@ -14,21 +15,19 @@ if nerv.dist.rank() == 0 then net:save(arg[3]) end
 
 describe("a corpus under mpirun #slow", function()
     it("trains three ranks to one process's weights, and warns once", function()
-        if support.shell("command -v mpirun").status ~= 0 then support.skip("no mpirun") end
         local data = kit.write(kit.lengths(30, 17))
         data.labels.utt007 = nil
         kit.save(data)
         local script = support.write_file(data.folder .. "/train.lua", SCRIPT)
-        local function train(launcher, name)
-            local model = ("%s/%s.safetensors"):format(data.folder, name)
-            local result = support.shell(table.concat({ launcher, script, data.input, data.target, model }, " "))
+        local function train(ranks)
+            local model = ("%s/%d.safetensors"):format(data.folder, ranks)
+            local result = launch(ranks, table.concat({ script, data.input, data.target, model }, " "))
             assert.equal(0, result.status, result.err)
             assert.equal(1, select(2, result.err:gsub("utt007 is skipped", "")))
             return nerv.nn.load(model, { device = "host" }):params()
         end
-        local alone = train("./nerv", "one")
-        local together = train("mpirun --allow-run-as-root --oversubscribe --bind-to none -n 3 ./nerv", "three")
-        for k, param in ipairs(together) do
+        local alone = train(1)
+        for k, param in ipairs(train(3)) do
             support.near(alone[k].trans, param.trans, 1e-4)
         end
     end)

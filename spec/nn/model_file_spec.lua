@@ -94,6 +94,13 @@ describe("a transform", function()
         near({ 800, 1, 0.25 }, { samples:nrow(), samples:ncol(), samples:get(400, 0) }, 1e-3)
     end)
 
+    it("takes samples to be at its rate", function()
+        local samples, transform =
+            nerv.MMatrixFloat(800, 1):normal(0, 0.1), nn.transform({ { "audio", 8000 }, { "mfcc" } })
+        near(nerv.speech.mfcc(samples, { sample_frequency = 8000 }), transform(samples))
+        raises(function() transform(samples:trans()) end, "transform: audio: ", "trans()")
+    end)
+
     it("refuses steps that it does not know", function()
         raises(function() nn.transform({ { "fft" } }) end, '"fbank"', 'not "fft"')
         raises(function() nn.transform({ { "splice", 5 } }) end, "argument 2 of splice")
