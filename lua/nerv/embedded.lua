@@ -20,7 +20,8 @@ local function with_matrix(pointer, body)
     local device, element_type = DEVICES[given.space], TYPES[given.type]
     if not (device and element_type) then errors.raise("a matrix has no valid memory space and element type") end
     local Class = matrix.class(device, element_type)
-    local m = Class.wrap(given.data, tonumber(given.nrow), tonumber(given.ncol), { stride = tonumber(given.stride) })
+    local nrow, ncol = assert(tonumber(given.nrow)), assert(tonumber(given.ncol))
+    local m = Class.wrap(given.data, nrow, ncol, { stride = tonumber(given.stride) })
     local succeeded, problem = pcall(body, m)
     m:free()
     if not succeeded then error(problem, 0) end

@@ -109,7 +109,7 @@ local function parse_definition(doc, line)
         holder, separator, name = line:match("^%s*([%w_.]+)(%.)([%w_]+) =")
     end
     doc.holder, doc.is_method = holder, separator == ":"
-    doc.name = name or line:match("^local function ([%w_]+)") or line:match("^local ([%w_]+)")
+    doc.name = name or line:match("^%s*local function ([%w_]+)") or line:match("^local ([%w_]+)")
     local list = line:match("^[^(]*function[^(]*%(([^)]*)%)")
     if not list then return end
     doc.arguments = {}

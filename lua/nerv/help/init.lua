@@ -21,6 +21,7 @@ Type Lua. An expression shows its value and keeps it in _; a ; after it shows no
   !command         run a shell command
   Ctrl-D, exit     leave
 
+In examples, --> gives what is printed, and seven.wav and feats.ark stand for your files.
 To start: m = nerv.MMatrixFloat(3, 4):normal(), and then m:softmax()]]
 
 ---A script's own function is described by the comment above it.

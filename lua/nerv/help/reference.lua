@@ -7,6 +7,7 @@ local HEAD = [[
 
 Every public function and class. `make reference` writes this page from the comments in the source, which `help(x)`
 and `?name` show at the prompt. An example continues the one at the top of its section, and `-->` gives what it prints.
+`seven.wav` stands for a second of 8 kHz audio, and `feats.ark`, `feats.scp` and `ali.ark` for Kaldi's tables.
 ]]
 
 local function fenced(code) return "```lua\n" .. code .. "\n```" end

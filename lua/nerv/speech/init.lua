@@ -6,10 +6,22 @@ local nerv = require("nerv.namespace")
 ---A path, or samples in [-1, 1) with a column for each channel.
 ---@alias nerv.Audio string|nerv.Matrix
 
----Takes Kaldi's options, spelled with `_`. `sample_frequency` is required with samples and checked with a path.
+---The most used of Kaldi's options. docs/speech.md lists them all.
+---@class nerv.FeatureOptions
+---@field sample_frequency number? required with samples, and checked with a path
+---@field frame_length number? 25 ms by default
+---@field frame_shift number? 10 ms by default
+---@field num_mel_bins integer? fbank and mfcc: 23 by default
+---@field low_freq number? fbank and mfcc: 20 Hz by default
+---@field high_freq number? fbank and mfcc: 0, the default, and less count from half the sample frequency
+---@field num_ceps integer? mfcc: 13 by default
+---@field use_energy boolean? fbank: add the log energy; mfcc, where it is the default: put it in place of C0
+---@field dither number? 0 by default
+---@field [string] any
+
 ---@alias nerv.Extractor
----| fun(audio: nerv.Audio, options: table?): nerv.Matrix
----| fun(audio: nerv.Audio[], options: table?): nerv.Matrix[]
+---| fun(audio: nerv.Audio, options: nerv.FeatureOptions?): nerv.Matrix
+---| fun(recordings: nerv.Audio[], options: nerv.FeatureOptions?): nerv.Matrix[]
 
 ---Kaldi's features, on either device. Each function takes one utterance, or a list of them as one batch. docs/speech.md
 ---lists the options.
@@ -62,14 +74,16 @@ local function extractor(kind)
     end
 end
 
----Log mel filter-bank energies: a Float row for each frame.
+---Log mel filter-bank energies: log(mel filters x |FFT(frame)|^2), a Float row for each frame. Kaldi's options are
+---spelled with `_`; `nerv features fbank --help` describes them all.
 ---```lua
 ---print(speech.fbank("seven.wav", {num_mel_bins = 40})) --> 98 x 40
 ---```
 ---@type nerv.Extractor
 speech.fbank = extractor("fbank")
 
----Mel cepstra: a Float row for each frame.
+---Mel cepstra: the liftered DCT of the log mel energies, a Float row for each frame. Kaldi's options are spelled with
+---`_`; `nerv features mfcc --help` describes them all.
 ---```lua
 ---local samples, info = nerv.load("seven.wav")
 ---print(speech.mfcc(samples, {sample_frequency = info.rate})) --> 98 x 13
