@@ -1,6 +1,5 @@
 #include "core/storage.h"
 
-#include <sys/mman.h>
 #include <sys/sysinfo.h>
 
 #include <atomic>
@@ -10,13 +9,14 @@
 #include "core/capture.h"
 #include "core/error.h"
 #include "core/gpu.h"
+#include "core/mappings.h"
 #include "core/units.h"
 
 namespace nerv {
 namespace {
 
 constexpr Index kCacheLine = 64;
-// From here on a block is mapped: it comes zeroed, in huge pages, and goes straight back to the system.
+// From here on a block is mapped: it comes zeroed, and in huge pages.
 constexpr Index kMappedBytes = 4 * kMiB;
 
 std::atomic<Index> live_bytes{0};
@@ -37,8 +37,8 @@ private:
 
 class MappedBlock final : public Block {
 public:
-    MappedBlock(void* data, Index bytes) : Block(data, bytes), bytes_(bytes) { madvise(data, bytes, MADV_HUGEPAGE); }
-    ~MappedBlock() override { munmap(data(), bytes_); }
+    MappedBlock(void* data, Index bytes) : Block(data, bytes), bytes_(bytes) {}
+    ~MappedBlock() override { drop_mapping(data(), bytes_); }
 
 private:
     Index bytes_;
@@ -68,8 +68,7 @@ void require_within_system_memory(Index bytes) {
 std::shared_ptr<Block> allocate_host(Index bytes, Fill fill) {
     require_within_system_memory(bytes);
     if (bytes >= kMappedBytes) {
-        void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (data != MAP_FAILED) return std::make_shared<MappedBlock>(data, bytes);
+        if (void* data = take_mapping(bytes, fill)) return std::make_shared<MappedBlock>(data, bytes);
     } else if (void* base =
                    fill == Fill::zeros ? std::calloc(bytes + kCacheLine, 1) : std::malloc(bytes + kCacheLine)) {
         return std::make_shared<HeapBlock>(base, bytes);

@@ -32,6 +32,14 @@ NERV_FORMULA bool is_nan(V x) {
     return x != x;
 }
 
+NERV_FORMULA double reciprocal(double x) { return 1 / x; }
+
+/// Within one unit in the last place. An exact division branches, which keeps a thread's elements from overlapping.
+NERV_FORMULA float reciprocal(float x) {
+    asm("rcp.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 /// NaN wins here and in `smaller`.
 template <class V>
 NERV_FORMULA V larger(V a, V b) {

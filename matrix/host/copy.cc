@@ -1,5 +1,7 @@
 #include "host/copy.h"
 
+#include <hwy/cache_control.h>
+
 #include "core/kernel.h"
 #include "host/targets.h"
 #include "kernels/layout.h"
@@ -71,6 +73,24 @@ void convert_between(const View& out, const View& in) {
     });
 }
 
+// Only whole cache lines are streamed.
+void stream_bytes(std::uint8_t* to, const std::uint8_t* from, Index count) {
+    constexpr Index kLine = 64;
+    const hn::CappedTag<std::uint8_t, kLine> d;
+    Index j = HWY_TARGET == HWY_SCALAR ? count : std::min<Index>(count, -reinterpret_cast<std::uintptr_t>(to) % kLine);
+    if (j > 0) std::memcpy(to, from, j);
+    for (const Index stop = count - (count - j) % kLine; j < stop; j += lanes(d))
+        hn::Stream(hn::LoadU(d, from + j), d, to + j);
+    if (j < count) std::memcpy(to + j, from + j, count - j);
+}
+
+void stream_rows(const View& out, const View& in) {
+    const Index size = size_of(out.type);
+    for (Index i = 0; i < out.nrow; ++i) {
+        stream_bytes(out.row<std::uint8_t>(i * size), in.row<std::uint8_t>(i * size), out.ncol * size);
+    }
+}
+
 }  // namespace
 }  // namespace nerv::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -79,14 +99,35 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
+void stream_converted(const View& out, const View& in) {
+    if (out.type == in.type) return stream_block(out, in);
+    if (out.nrow > 1 && out.contiguous() && in.contiguous()) return stream_converted(out.flat(), in.flat());
+    alignas(64) double buffer[kStageSize];
+    for_small_tiles({0, 0, in.nrow, in.ncol}, kStageSize, [&](Tile tile) {
+        const View staged{buffer, tile.nrow, tile.ncol, tile.ncol, out.type};
+        copy_block(staged, part_of(in, tile));
+        stream_block(part_of(out, tile), staged);
+    });
+}
+
 void copy(const kernels::Copy& kernel) {
-    parallel_tiles(kernel.out.nrow, kernel.out.ncol, kernel.out.size(),
-                   [&](Tile tile) { copy_block(part_of(kernel.out, tile), part_of(kernel.in, tile)); });
+    parallel_tiles(kernel.out.nrow, kernel.out.ncol, kernel.out.size(), [&](Tile tile) {
+        if (!is_worth_streaming(kernel.out)) return copy_block(part_of(kernel.out, tile), part_of(kernel.in, tile));
+        stream_converted(part_of(kernel.out, tile), part_of(kernel.in, tile));
+        end_streaming();
+    });
 }
 
 const HostKernels kRegistered(copy);
 
 }  // namespace
+
+void stream_block(const View& out, const View& in) {
+    const bool flat = out.contiguous() && in.contiguous();
+    NERV_DISPATCH(stream_rows)(flat ? out.flat() : out, flat ? in.flat() : in);
+}
+
+void end_streaming() { hwy::FlushStream(); }
 
 void copy_block(const View& out, const View& in) {
     if (out.nrow > 1 && out.contiguous() && in.contiguous()) return copy_block(out.flat(), in.flat());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/units.h"
 #include "core/view.h"
 #include "host/parallel.h"
 
@@ -10,6 +11,13 @@ inline constexpr Index kStageSize = 1024;
 
 /// out = in, between any two types, on the calling thread.
 void copy_block(const View& out, const View& in);
+
+/// Whether a result is so large that it should bypass the cache, which spares reading what it overwrites.
+inline bool is_worth_streaming(const View& out) { return out.size() * size_of(out.type) >= 16 * kMiB; }
+
+/// As copy_block within one type, but past the cache. Other threads see the result only after `end_streaming`.
+void stream_block(const View& out, const View& in);
+void end_streaming();
 
 inline View part_of(const View& view, Tile tile) { return view.block(tile.row, tile.col, tile.nrow, tile.ncol); }
 

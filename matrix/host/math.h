@@ -12,6 +12,8 @@
 
 #undef NERV_FORMULA
 #define NERV_FORMULA HWY_INLINE
+#undef NERV_INLINE_LAMBDA
+#define NERV_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace nerv::host::HWY_NAMESPACE {
@@ -49,6 +51,11 @@ HWY_INLINE Mask<V> is_nan(V x) {
     return hn::Not(hn::Eq(x, x));
 }
 
+template <class V>
+HWY_INLINE V reciprocal(V x) {
+    return constant<V>(1) / x;
+}
+
 /// NaN wins here and in `smaller`.
 template <class V>
 HWY_INLINE V larger(V a, V b) {
@@ -70,12 +77,46 @@ HWY_INLINE V sqrt(V x) {
     return hn::Sqrt(x);
 }
 
+// e^x = 2^n e^r, where |r| is at most ln(2) / 2. It takes half the instructions of Highway's with the guards below.
+template <class V>
+HWY_INLINE V exp_of_floats(V x) {
+    const hn::DFromV<V> d;
+    const hn::RebindToSigned<decltype(d)> di;
+    // Setting aside what vanishes also keeps slow subnormal results out of a masked softmax.
+    const auto vanishes = x < constant<V>(-104);
+    x = hn::IfThenZeroElse(vanishes, select(x > constant<V>(89), constant<V>(89), x));
+    // This sum has no room for a fraction, and its low bits hold n plus twice the exponent's bias.
+    const V rounder = constant<V>(0x1.8p23 + 2 * 127);
+    const V rounded = hn::MulAdd(x, constant<V>(std::numbers::log2e), rounder);
+    const V n = rounded - rounder;
+    constexpr double kShortLn2 = 0x1.63p-1;
+    const V r = hn::MulAdd(n, constant<V>(kShortLn2 - std::numbers::ln2), hn::MulAdd(n, constant<V>(-kShortLn2), x));
+
+    // A minimax fit of (e^r - 1 - r) / r^2, whose error in e^r is 3e-9.
+    const V square = r * r;
+    const V high = hn::MulAdd(square, constant<V>(0.00138144668),
+                              hn::MulAdd(r, constant<V>(0.00836878042), constant<V>(0.0416683942)));
+    const V fit = hn::MulAdd(square, high, hn::MulAdd(r, constant<V>(0.166665201), constant<V>(0.499999934)));
+    const V minus_one = hn::MulAdd(square, fit, r);
+
+    // 2^n goes in as two factors, since it may lie beyond the normal numbers.
+    const auto both = hn::BitCast(di, rounded);
+    const auto half = hn::ShiftRight<1>(both);
+    const V first = hn::BitCast(d, hn::ShiftLeft<23>(half));
+    const V second = hn::IfThenZeroElse(vanishes, hn::BitCast(d, hn::ShiftLeft<23>(both - half)));
+    return hn::MulAdd(minus_one, first, first) * second;
+}
+
 // Highway's Exp, Log and Tanh are right only for ordinary arguments.
 template <class V>
 HWY_INLINE V exp(V x) {
-    const auto vanishes = x < constant<V>(kHasFloatLanes<V> ? -104 : -746);
-    const V bounded = hn::IfThenZeroElse(vanishes, hn::Min(x, constant<V>(kHasFloatLanes<V> ? 104 : 710)));
-    return select(is_nan(x), x, hn::IfThenZeroElse(vanishes, hn::Exp(hn::DFromV<V>(), bounded)));
+    if constexpr (kHasFloatLanes<V>) {
+        return exp_of_floats(x);
+    } else {
+        const auto vanishes = x < constant<V>(-746);
+        const V bounded = hn::IfThenZeroElse(vanishes, hn::Min(x, constant<V>(710)));
+        return select(is_nan(x), x, hn::IfThenZeroElse(vanishes, hn::Exp(hn::DFromV<V>(), bounded)));
+    }
 }
 
 template <class V>
@@ -146,6 +187,11 @@ HWY_NOINLINE V pow(V a, V b) {
 template <class D>
 HWY_INLINE Index lanes(D d) {
     return static_cast<Index>(hn::Lanes(d));
+}
+
+/// Asks for the memory a kilobyte on. The processor's own prefetching does not reach far enough to keep one core fed.
+HWY_INLINE void prefetch_beyond(const void* place) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + 1024));
 }
 
 /// Loads up to `count` elements, and gives the lanes beyond them the value `filler`.

@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "host/reduce.cc"
 #include <hwy/foreach_target.h>
 
-#include "host/math.h"
+#include "host/rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nerv::host::HWY_NAMESPACE {
@@ -26,7 +26,12 @@ public:
 
     void over_rows() const {
         parallel_for(in_.nrow, in_.size(), [&](Index first, Index stop) {
-            for (Index i = first; i < stop; ++i) write(i, merge_row(start(), i, 0, in_.ncol));
+            if constexpr (Formula::kIndexed && kIsFloating<C>) {
+                if (in_.type == type_of<C>()) return find_maxima(first, stop);
+            }
+            const Index apart = (stop - first) / kRowsAtOnce;
+            for (Index i = first; i < first + apart; ++i) reduce_rows(i, apart);
+            for (Index i = first + kRowsAtOnce * apart; i < stop; ++i) write(i, merge_row(start(), i, 0, in_.ncol));
         });
     }
 
@@ -65,6 +70,9 @@ public:
     }
 
 private:
+    // From far apart: the memory delivers more to a core that reads at several places.
+    static constexpr int kRowsAtOnce = 4;
+
     using W = Wide<C>;
     using D = hn::ScalableTag<W>;
     using V = hn::Vec<D>;
@@ -106,38 +114,71 @@ private:
     }
 
     HWY_INLINE P merge_row(P total, Index i, Index first, Index count) const {
-        HWY_ALIGN C buffer[kStageSize];
         // Two accumulators take turns, so that each merge need not wait for the last.
         P other = start();
-        const V step = hn::Set(D(), static_cast<W>(lanes(D())));
-        V places = hn::Iota(D(), 0) + hn::Set(D(), static_cast<W>(first));
-        for (Index done = 0; done < count; done += kStageSize) {
-            const Index length = std::min(kStageSize, count - done);
-            const C* x = span(i, first + done, length, buffer);
-            for (Index j = 0; j < length; j += lanes(D())) {
-                const P merged = Formula::merge(total, Formula::lift(load(x + j, length - j), places));
-                total = other;
-                other = merged;
-                places = places + step;
-            }
-        }
+        scan<1>(i, 0, first, count, [&](Index j, const V* values) NERV_INLINE_LAMBDA {
+            const V places = hn::Iota(D(), 0) + hn::Set(D(), static_cast<W>(j));
+            const P merged = Formula::merge(total, Formula::lift(values[0], places));
+            total = other;
+            other = merged;
+        });
         return Formula::merge(total, other);
     }
 
-    void merge_band(Saved& partials, Index offset, Tile tile) const {
-        HWY_ALIGN C buffer[kStageSize];
-        for (Index j = 0; j < tile.ncol; j += lanes(D())) partials.store(offset + tile.col + j, start());
-        for (Index i = tile.row; i < tile.row + tile.nrow; ++i) {
-            const V place = hn::Set(D(), static_cast<W>(i));
-            for (Index done = 0; done < tile.ncol; done += kStageSize) {
-                const Index length = std::min(kStageSize, tile.ncol - done);
-                const C* x = span(i, tile.col + done, length, buffer);
-                for (Index j = 0, at = offset + tile.col + done; j < length; j += lanes(D()), at += lanes(D())) {
-                    partials.store(at,
-                                   Formula::merge(partials.load(at), Formula::lift(load(x + j, length - j), place)));
-                }
+    // Calls `visit(j, values)` on the vectors of a tile's columns, from kRows rows that lie `apart`.
+    template <int kRows, class Visit>
+    HWY_INLINE void scan(Index i, Index apart, Index first, Index count, const Visit& visit) const {
+        HWY_ALIGN C buffers[kRows][kStageSize];
+        for (Index done = 0; done < count; done += kStageSize) {
+            const Index length = std::min(kStageSize, count - done);
+            const C* rows[kRows];
+#pragma GCC unroll 4
+            for (int k = 0; k < kRows; ++k) rows[k] = span(i + k * apart, first + done, length, buffers[k]);
+            for (Index j = 0; j < length; j += lanes(D())) {
+                V values[kRows];
+#pragma GCC unroll 4
+                for (int k = 0; k < kRows; ++k) values[k] = load(rows[k] + j, length - j);
+                visit(first + done + j, values);
             }
         }
+    }
+
+    void reduce_rows(Index i, Index apart) const {
+        P totals[kRowsAtOnce] = {start(), start(), start(), start()};
+        scan<kRowsAtOnce>(i, apart, 0, in_.ncol, [&](Index j, const V* values) NERV_INLINE_LAMBDA {
+            const V places = hn::Iota(D(), 0) + hn::Set(D(), static_cast<W>(j));
+#pragma GCC unroll 4
+            for (int k = 0; k < kRowsAtOnce; ++k)
+                totals[k] = Formula::merge(totals[k], Formula::lift(values[k], places));
+        });
+#pragma GCC unroll 4
+        for (int k = 0; k < kRowsAtOnce; ++k) write(i + k * apart, totals[k]);
+    }
+
+    // Two plain passes over a row are quicker than one that carries places along.
+    void find_maxima(Index first, Index stop) const {
+        for (Index i = first; i < stop; ++i) {
+            const C top = row_maximum(in_.row<C>(i), in_.ncol);
+            const Index place = place_of_maximum(in_.row<C>(i), in_.ncol, top);
+            kernel_.write<Formula>(i, in_.row<C>(i)[place], place);
+        }
+    }
+
+    template <int kRows>
+    HWY_INLINE void merge_down(Saved& partials, Index offset, Tile tile, Index i, Index apart) const {
+        scan<kRows>(i, apart, tile.col, tile.ncol, [&](Index j, const V* values) NERV_INLINE_LAMBDA {
+            P total = Formula::lift(values[0], hn::Zero(D()));
+#pragma GCC unroll 4
+            for (int k = 1; k < kRows; ++k) total = Formula::merge(total, Formula::lift(values[k], hn::Zero(D())));
+            partials.store(offset + j, Formula::merge(partials.load(offset + j), total));
+        });
+    }
+
+    void merge_band(Saved& partials, Index offset, Tile tile) const {
+        for (Index j = 0; j < tile.ncol; j += lanes(D())) partials.store(offset + tile.col + j, start());
+        const Index apart = tile.nrow / kRowsAtOnce;
+        for (Index i = 0; i < apart; ++i) merge_down<kRowsAtOnce>(partials, offset, tile, tile.row + i, apart);
+        for (Index i = kRowsAtOnce * apart; i < tile.nrow; ++i) merge_down<1>(partials, offset, tile, tile.row + i, 0);
     }
 
     // Merges the lanes, by a butterfly of exchanges, into result number `place`.

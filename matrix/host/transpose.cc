@@ -51,19 +51,35 @@ void transpose_block(View out, View in) {
     }
 }
 
+// The processor does not follow so many rows at once by itself.
+template <class T>
+void prefetch_block(const View& in, Index top, Index left) {
+    for (Index i = top; i < std::min(top + kBlock, in.nrow); ++i) {
+        for (Index j = left; j < std::min(left + kBlock, in.ncol); j += 64 / sizeof(T))
+            __builtin_prefetch(in.row<T>(i) + j);
+    }
+}
+
 void transpose(const kernels::Transpose& kernel) {
     const Index across = ceil_div(kernel.in.ncol, kBlock);
     const Index blocks = across * ceil_div(kernel.in.nrow, kBlock);
+    const bool streams = is_worth_streaming(kernel.out);
     with_bits(kernel.in.type, [&]<class T>() {
         parallel_for(blocks, kernel.in.size(), [&](Index first, Index stop) {
+            HWY_ALIGN T buffer[kBlock * kBlock];
             for (Index block = first; block < stop; ++block) {
                 const Index i = block / across * kBlock;
                 const Index j = block % across * kBlock;
                 const Index height = std::min(kBlock, kernel.in.nrow - i);
                 const Index width = std::min(kBlock, kernel.in.ncol - j);
-                transpose_block<T>(part_of(kernel.out, {j, i, width, height}),
-                                   part_of(kernel.in, {i, j, height, width}));
+                const Index next = std::min(block + 1, stop - 1);
+                if (streams) prefetch_block<T>(kernel.in, next / across * kBlock, next % across * kBlock);
+                const View out = part_of(kernel.out, {j, i, width, height});
+                const View staged{buffer, width, height, height, out.type};
+                transpose_block<T>(streams ? staged : out, part_of(kernel.in, {i, j, height, width}));
+                if (streams) stream_block(out, staged);
             }
+            if (streams) end_streaming();
         });
     });
 }
