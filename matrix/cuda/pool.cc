@@ -29,9 +29,11 @@ protected:
     StreamedBlock(void* data, Index owned, std::shared_ptr<CudaStream> home)
         : Block(data, owned), home_(std::move(home)) {}
 
+    bool has_guests() const { return !guests_.empty(); }
+
     /// A stream whose next work follows every use of this block.
     CudaStream& after_all_uses() {
-        if (guests_.empty()) return *home_;
+        if (!has_guests()) return *home_;
         CudaStream& releases = Pool::of(home_->device()).releases();
         releases.wait(*home_);
         for (const auto& guest : guests_) {
@@ -69,7 +71,11 @@ public:
 
     ~PoolBlock() override {
         pool_.refund(bytes_);
-        release_quietly([this] { cudaFreeAsync(data(), after_all_uses().get()); });
+        release_quietly([this] {
+            CudaStream& stream = after_all_uses();
+            if (has_guests() || pool_.is_limited() || !pool_.spares_.keep(stream.get(), data(), bytes_))
+                cudaFreeAsync(data(), stream.get());
+        });
     }
 
 private:
@@ -113,10 +119,11 @@ std::shared_ptr<Block> Pool::allocate(Index bytes, Fill fill) {
     Recording* recording = current_recording();
     const std::shared_ptr<CudaStream>& stream = recording != nullptr ? aside_ : current_stream(device_);
     charge(bytes);
-    void* data = nullptr;
+    void* data = spares_.take(stream->get(), bytes);
     // Whole 16-byte units, so that a wide copy of the end of the last row stays inside.
     const cudaError_t status =
-        cudaMallocFromPoolAsync(&data, round_up(std::max<Index>(bytes, 1), 16), pool_, stream->get());
+        data != nullptr ? cudaSuccess
+                        : cudaMallocFromPoolAsync(&data, round_up(std::max<Index>(bytes, 1), 16), pool_, stream->get());
     if (status != cudaSuccess) refund(bytes);
     if (status == cudaErrorMemoryAllocation) {
         cudaGetLastError();
@@ -128,7 +135,7 @@ std::shared_ptr<Block> Pool::allocate(Index bytes, Fill fill) {
     peak_ = std::max(peak_.load(), active_.load());
     if (recording != nullptr) block->use();
     if (fill == Fill::zeros) check(cudaMemsetAsync(data, 0, bytes, active_stream()));
-    if (recording == nullptr && limit_ != std::numeric_limits<Index>::max()) check(cudaMemPoolTrimTo(pool_, limit_));
+    if (recording == nullptr && is_limited()) check(cudaMemPoolTrimTo(pool_, limit_));
     return block;
 }
 
@@ -143,7 +150,8 @@ GpuMemory Pool::memory() const {
     std::size_t unused = 0;
     std::size_t total = 0;
     check(cudaMemGetInfo(&unused, &total));
-    const Index cached = attribute(cudaMemPoolAttrReservedMemCurrent) - attribute(cudaMemPoolAttrUsedMemCurrent);
+    const Index cached =
+        attribute(cudaMemPoolAttrReservedMemCurrent) - attribute(cudaMemPoolAttrUsedMemCurrent) + spares_.bytes();
     const Index available = std::clamp(limit_ - active_, Index{0}, static_cast<Index>(unused) + cached);
     return {active_, cached, std::max(peak_.load(), active_.load()), available};
 }
@@ -156,6 +164,7 @@ void Pool::set_limit(Index bytes) {
 void Pool::trim() {
     require_not_capturing("trimming the pool");
     activate(device_);
+    spares_.release();
     check(cudaDeviceSynchronize());
     check(cudaMemPoolTrimTo(pool_, 0));
 }

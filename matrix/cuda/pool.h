@@ -4,6 +4,7 @@
 #include <atomic>
 #include <limits>
 
+#include "cuda/spares.h"
 #include "cuda/streams.h"
 
 namespace nerv::cuda {
@@ -24,18 +25,21 @@ public:
 
     /// Frees what several streams have used, so that none of them has to wait for another.
     CudaStream& releases() { return *releases_; }
+    Spares& spares() { return spares_; }
 
 private:
     class PoolBlock;
 
     explicit Pool(Device device);
     Index attribute(cudaMemPoolAttr which) const;
+    bool is_limited() const { return limit_ != std::numeric_limits<Index>::max(); }
 
     Device device_;
     cudaMemPool_t pool_ = nullptr;
     std::shared_ptr<CudaStream> releases_;
     /// Allocates while the current stream is being captured.
     std::shared_ptr<CudaStream> aside_;
+    Spares spares_;
     std::atomic<Index> active_{0};
     std::atomic<Index> peak_{0};
     std::atomic<Index> limit_{std::numeric_limits<Index>::max()};

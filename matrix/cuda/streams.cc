@@ -82,6 +82,7 @@ CudaStream::CudaStream(Device device, bool background) : device_(device) {
 CudaStream::~CudaStream() {
     release_quietly([this] {
         if (workspace_) cudaFreeAsync(workspace_->data(), stream_);
+        Pool::of(device_).spares().release(stream_);
         Pool::of(device_).releases().wait(*this);
         cudaStreamDestroy(stream_);
     });
