@@ -1,3 +1,4 @@
+#include "cuda/early.cuh"
 #include "cuda/launch.cuh"
 #include "kernels/layout.h"
 
@@ -11,6 +12,7 @@ template <class To, class From>
 __global__ void convert_packs(const View out, const View in) {
     constexpr int kSize = kSharedPackSize<To, From>;
     const PackPlace<kSize> place(out);
+    await_previous_kernel();
     if (place.count == 0) return;
     const auto from = Pack<From, kSize>::load(in.row<From>(place.row) + place.col, place.count);
     Pack<To, kSize> to;
@@ -25,7 +27,8 @@ void copy(const kernels::Copy& kernel) {
     const View& in = kernel.in;
     with_type(out.type, [&]<class To>() {
         with_type(in.type, [&]<class From>() {
-            start_each(convert_packs<To, From>, PackPlace<kSharedPackSize<To, From>>::threads(out), out, in);
+            const Index threads = PackPlace<kSharedPackSize<To, From>>::threads(out);
+            start_early(convert_packs<To, From>, blocks_for(threads, kThreads), kThreads, 0, out, in);
         });
     });
 }

@@ -1,133 +1,141 @@
-// The weight gradient and the SGD step in one kernel. A block works out a tile of the gradient in shared memory, and
-// then streams through its weights and velocities once.
-#include "cuda/math.cuh"
-#include "cuda/tile_product.cuh"
-#include "kernels/descent.h"
+// The weight gradient and the SGD step in true float32, on sm_80 and later. Slabs of rows stream through shared memory.
+#include <algorithm>
+#include <array>
 
-namespace nerv::cuda {
+#include "cuda/descent.cuh"
+#include "cuda/tensor_map.h"
+
+namespace nerv::cuda::descent {
 namespace {
 
-#include "kernels/elementwise_formulas.h"
-
-using kernels::Descent;
-using tile::kSide;
-using Quad = Pack<float, 4>;
-
 // Beyond this many rows the product dominates, and cuBLAS is quicker at it.
-constexpr Index kMaxFloat32Depth = 512;
-constexpr Index kMaxTensorDepth = 1024;
-constexpr int kRowsInFlight = 4;
+constexpr Index kMaxDepth = 512;
+constexpr int kSlabRows = 16;
+constexpr int kStages = 4;
 
-// The next four elements of one row of a parameter.
-struct Stretch {
-    Index i, j, count;
-    Quad value, velocity;
+using Strip = float[kSlabRows][kSide];
 
-    __device__ void load(const Descent::Parameter& parameter, Index row, Index col) {
-        i = row;
-        j = col;
-        count = row < parameter.value.nrow ? parameter.value.ncol - col : 0;
-        value = Quad::load(parameter.value.row<float>(i) + j, count);
-        velocity = Quad::load(parameter.velocity.row<float>(i) + j, count);
-    }
-
-    __device__ void step(const Descent& kernel, const Descent::Parameter& parameter, Quad gradient, float rate) {
-        Pack<BFloat16, 4> rounded;
-#pragma unroll
-        for (int e = 0; e < 4; ++e) {
-            SgdStep::apply(value.at[e], velocity.at[e], gradient.at[e], rate, kernel.scale, kernel.momentum,
-                           kernel.decay);
-            rounded.at[e] = convert<BFloat16>(value.at[e]);
-        }
-        value.store(parameter.value.row<float>(i) + j, count);
-        velocity.store(parameter.velocity.row<float>(i) + j, count);
-        if (parameter.twin.data == nullptr) return;
-        if (parameter.twin.type == Type::Float) return value.store(parameter.twin.row<float>(i) + j, count);
-        rounded.store(parameter.twin.row<BFloat16>(i) + j, count);
-    }
+/// The finished tile takes the place of the slabs.
+union SharedMemory {
+    struct {
+        Strip x, error;
+    } slabs[kStages];
+    Tile gradient;
 };
 
-template <class Engine, class T>
-__global__ void __launch_bounds__(kThreads, 2) descend_tiles(const __grid_constant__ Descent kernel) {
-#if __CUDA_ARCH__ >= 800
-    extern __shared__ __align__(128) std::byte memory[];
-    __shared__ Quad bias_gradient[kSide / 4];
-    auto& shared = *reinterpret_cast<tile::SharedMemory<T>*>(memory);
-    const Index top = Index{blockIdx.y} * kSide;
-    const Index left = Index{blockIdx.x} * kSide;
-    // The bias's gradient is the column sums of the error. The blocks of the first row see all of it go by.
-    const bool sums_bias = blockIdx.y == 0 && threadIdx.x < kSide;
-    float column_sum = 0;
+/// A thread's share of copying a strip of columns, slab by slab. What lies outside the matrix reads as 0.
+class Feed {
+public:
+    __device__ Feed(const View& from, Index left)
+        : bytes_(static_cast<int>(sizeof(float) * max(Index{0}, min(from.ncol - left - col(), Index{4})))),
+          next_(from.row<float>(row()) + left + col()) {}
 
-    tile::multiply<Engine>(shared, kernel.x, kernel.error, top, left, [&](const tile::Slab<T>& slab) {
-        if (!sums_bias) return;
-        float sum = 0;
+    /// Starts copying the next slab. `rows_left` counts from its first row.
+    __device__ void fetch(Strip& to, const View& from, int rows_left) {
 #pragma unroll
-        for (const auto& row : slab.b) sum += widen(row[threadIdx.x]);
-        bias_gradient[threadIdx.x / 4].at[threadIdx.x % 4] = column_sum += sum;
-    });
-
-    const float rate = *kernel.rate;
-    const unsigned lane = threadIdx.x % kWarp;
-    constexpr int kWarps = kThreads / kWarp;
-#pragma unroll 1
-    for (unsigned first = threadIdx.x / kWarp; first < kSide; first += kWarps * kRowsInFlight) {
-        Stretch stretches[kRowsInFlight];
-#pragma unroll
-        for (int k = 0; k < kRowsInFlight; ++k)
-            stretches[k].load(kernel.weights, top + first + k * kWarps, left + 4 * lane);
-#pragma unroll
-        for (int k = 0; k < kRowsInFlight; ++k) {
-            stretches[k].step(kernel, kernel.weights,
-                              *reinterpret_cast<Quad*>(&shared.product[first + k * kWarps][4 * lane]), rate);
+        for (int first = 0; first < kSlabRows; first += kWarps, next_ += kWarps * from.stride) {
+            const auto target = static_cast<unsigned>(__cvta_generic_to_shared(&to[first + row()][col()]));
+            const int bytes = first + row() < rows_left ? bytes_ : 0;
+            const void* source = bytes > 0 ? next_ : from.data;
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes));
         }
     }
-    if (blockIdx.y == 0 && threadIdx.x < kWarp) {
-        Stretch stretch;
-        stretch.load(kernel.bias, 0, left + 4 * lane);
-        stretch.step(kernel, kernel.bias, bias_gradient[lane], rate);
+
+private:
+    static __device__ int row() { return static_cast<int>(threadIdx.x / kWarp); }
+    static __device__ int col() { return static_cast<int>(threadIdx.x % kWarp) * 4; }
+
+    int bytes_;
+    const float* next_;
+};
+
+/// Each thread keeps 8 x 8 sums, as four squares half a tile apart, so that its reads are wide and free of conflicts.
+class Sums {
+public:
+    __device__ void add(const Strip& x, const Strip& error) {
+#pragma unroll
+        for (int k = 0; k < kSlabRows; ++k) {
+            const Quad a[2] = {quad(x[k], top()), quad(x[k], top() + kSide / 2)};
+            const Quad b[2] = {quad(error[k], left()), quad(error[k], left() + kSide / 2)};
+#pragma unroll
+            for (int i = 0; i < 8; ++i) {
+#pragma unroll
+                for (int j = 0; j < 8; ++j) sums_[i][j / 4].at[j % 4] += a[i / 4].at[i % 4] * b[j / 4].at[j % 4];
+            }
+        }
     }
+
+    __device__ void store(Tile& tile) const {
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+            float* row = tile[top() + i / 4 * (kSide / 2) + i % 4];
+            *reinterpret_cast<Quad*>(row + left()) = sums_[i][0];
+            *reinterpret_cast<Quad*>(row + left() + kSide / 2) = sums_[i][1];
+        }
+    }
+
+private:
+    static __device__ Quad quad(const float* row, unsigned at) { return *reinterpret_cast<const Quad*>(row + at); }
+    // A warp covers 4 x 8 squares.
+    static __device__ unsigned top() { return 4 * (threadIdx.x / 64 * 4 + threadIdx.x % kWarp / 8); }
+    static __device__ unsigned left() { return 4 * (threadIdx.x / kWarp % 2 * 8 + threadIdx.x % 8); }
+
+    Quad sums_[8][2] = {};
+};
+
+[[maybe_unused]] __device__ void find_gradient(SharedMemory& shared, const Descent& kernel, const Grid& grid) {
+    const auto depth = static_cast<int>(kernel.x.nrow);
+    Feed x(kernel.x, grid.top());
+    Feed error(kernel.error, grid.left());
+    const auto request = [&](int step) {
+        if (step * kSlabRows < depth) {
+            x.fetch(shared.slabs[step % kStages].x, kernel.x, depth - step * kSlabRows);
+            error.fetch(shared.slabs[step % kStages].error, kernel.error, depth - step * kSlabRows);
+        }
+        asm volatile("cp.async.commit_group;");
+    };
+    Sums sums;
+    for (int step = 0; step < kStages - 1; ++step) request(step);
+    prefetch_tile(kernel, grid);
+    for (int step = 0; step * kSlabRows < depth; ++step) {
+        asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 2) : "memory");
+        // After this barrier all have left the slab before, which the next request overwrites.
+        __syncthreads();
+        request(step + kStages - 1);
+        sums.add(shared.slabs[step % kStages].x, shared.slabs[step % kStages].error);
+    }
+    __syncthreads();
+    sums.store(shared.gradient);
+    __syncthreads();
+}
+
+__global__ void __launch_bounds__(kThreads, 2) descend_tiles(const __grid_constant__ Descent kernel, const Grid grid) {
+#if __CUDA_ARCH__ >= 800
+    extern __shared__ __align__(16) std::byte memory[];
+    auto& shared = *reinterpret_cast<SharedMemory*>(memory);
+    await_previous_kernel();
+    if (grid.steps_bias()) return step_bias<float>(kernel, grid, shared.gradient);
+    find_gradient(shared, kernel, grid);
+    step_tile<float>(kernel, grid, shared.gradient);
 #endif
 }
 
-bool has_aligned_rows(const View& view) {
-    return (reinterpret_cast<std::uintptr_t>(view.data) | (view.stride * size_of(view.type))) % 16 == 0;
-}
-
-template <class Engine, class T>
-bool try_tiles(const Descent& kernel) {
-    constexpr std::size_t kSharedBytes = sizeof(tile::SharedMemory<T>);
-    const auto function = descend_tiles<Engine, T>;
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, function));
-    if (attributes.ptxVersion < 80) return false;
-    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes));
-    const cudaLaunchConfig_t config{.gridDim = {blocks_for(kernel.error.ncol, kSide), blocks_for(kernel.x.ncol, kSide)},
-                                    .blockDim = kThreads,
-                                    .dynamicSmemBytes = kSharedBytes,
-                                    .stream = active_stream()};
-    check(cudaLaunchKernelEx(&config, function, kernel));
+bool try_in_float32(const Descent& kernel) {
+    if (kernel.x.nrow > kMaxDepth || attributes_of(descend_tiles).ptxVersion < 80) return false;
+    const Grid grid(kernel, 1);
+    start_early(descend_tiles, grid.blocks, kThreads, sizeof(SharedMemory), kernel, grid);
     return true;
 }
 
 void descend(const Descent& kernel) {
-    constexpr Index kMaxBlocksDown = 65535;
+    const std::array operands{kernel.x, kernel.error, kernel.weights.value, kernel.weights.velocity,
+                              kernel.weights.twin};
+    if (!std::ranges::all_of(operands, suits_wide_copies)) return;
     const bool is_float32 = kernel.x.type == Type::Float && kernel.precision == Precision::fp32;
-    if (kernel.x.nrow > (is_float32 ? kMaxFloat32Depth : kMaxTensorDepth) || kernel.x.ncol > kMaxBlocksDown * kSide)
-        return;
-    for (const View& view : {kernel.x, kernel.error, kernel.weights.value, kernel.weights.velocity}) {
-        if (!has_aligned_rows(view)) return;
-    }
-    if (kernel.x.type == Type::BFloat16) {
-        *kernel.done = try_tiles<tile::BFloat16Engine, BFloat16>(kernel);
-    } else if (is_float32) {
-        *kernel.done = try_tiles<tile::Float32Engine, float>(kernel);
-    } else {
-        *kernel.done = try_tiles<tile::Tf32Engine, float>(kernel);
-    }
+    *kernel.done = is_float32 ? try_in_float32(kernel) : try_on_hopper(kernel);
 }
 
 const CudaKernels kRegistered(descend);
 
 }  // namespace
-}  // namespace nerv::cuda
+}  // namespace nerv::cuda::descent

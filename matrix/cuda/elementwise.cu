@@ -1,3 +1,4 @@
+#include "cuda/early.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/math.cuh"
 #include "kernels/elementwise.h"
@@ -12,6 +13,7 @@ __global__ void map_packs(const kernels::Elementwise kernel) {
     constexpr int kSize = kPackSize<T>;
     using C = Compute<T>;
     const PackPlace<kSize> place(kernel.outputs[0]);
+    await_previous_kernel();
     if (place.count == 0) return;
 
     // All loads are issued before any is used.
@@ -55,8 +57,8 @@ void map_by_type(const kernels::Elementwise& kernel) {
     with_type(out.type, [&]<class T>() {
         constexpr ElementwiseInfo kInfo = info_of(kOp);
         if constexpr (kIsFloating<T> || kInfo.types == ElementwiseInfo::all) {
-            start_each(map_packs<Formula, T, kInfo.operands, kInfo.parameters, kInfo.outputs()>,
-                       PackPlace<kPackSize<T>>::threads(out), kernel);
+            start_early(map_packs<Formula, T, kInfo.operands, kInfo.parameters, kInfo.outputs()>,
+                        blocks_for(PackPlace<kPackSize<T>>::threads(out), kThreads), kThreads, 0, kernel);
         }
     });
 }

@@ -37,9 +37,25 @@ __device__ inline Index thread_number() { return Index{blockIdx.x} * blockDim.x 
 template <class T>
 inline constexpr int kPackSize = sizeof(T) == 1 ? 8 : 16 / sizeof(T);
 
+/// Stands for a count of elements where the caller knows that a whole pack lies there, aligned.
+struct WholePack {};
+
 template <class T, int kSize>
 struct alignas(sizeof(T) * kSize) Pack {
     T at[kSize];
+
+    static __device__ Pack load(const T* from, WholePack /*count*/) { return *reinterpret_cast<const Pack*>(from); }
+
+    /// `to` is in global memory. The compiler would split a plain assignment into one store for each element.
+    __device__ void store(T* to, WholePack /*count*/) const {
+        if constexpr (sizeof(Pack) == 16) {
+            __stwb(reinterpret_cast<uint4*>(to), std::bit_cast<uint4>(*this));
+        } else if constexpr (sizeof(Pack) == 8) {
+            __stwb(reinterpret_cast<uint2*>(to), std::bit_cast<uint2>(*this));
+        } else {
+            *reinterpret_cast<Pack*>(to) = *this;
+        }
+    }
 
     static __device__ bool fits(const T* address, Index count) {
         return count >= kSize && reinterpret_cast<std::uintptr_t>(address) % alignof(Pack) == 0;
@@ -47,7 +63,7 @@ struct alignas(sizeof(T) * kSize) Pack {
 
     /// Reads up to `count` elements, in one access where the address allows.
     static __device__ Pack load(const T* from, Index count) {
-        if (fits(from, count)) return *reinterpret_cast<const Pack*>(from);
+        if (fits(from, count)) return load(from, WholePack{});
         Pack pack{};
 #pragma unroll
         for (int k = 0; k < kSize; ++k) {
@@ -57,10 +73,7 @@ struct alignas(sizeof(T) * kSize) Pack {
     }
 
     __device__ void store(T* to, Index count) const {
-        if (fits(to, count)) {
-            *reinterpret_cast<Pack*>(to) = *this;
-            return;
-        }
+        if (fits(to, count)) return store(to, WholePack{});
 #pragma unroll
         for (int k = 0; k < kSize; ++k) {
             if (k < count) to[k] = at[k];

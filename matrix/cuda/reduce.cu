@@ -1,5 +1,6 @@
 // One kernel does a reduction that gives enough blocks work. Otherwise the input is cut into segments, and a second
 // kernel merges their partial results. No atomics are used, so the bits repeat.
+#include "cuda/early.cuh"
 #include "cuda/group.cuh"
 #include "cuda/math.cuh"
 #include "kernels/reduce.h"
@@ -26,6 +27,27 @@ struct Accumulator {
         return Formula::merge(total, Formula::lift(static_cast<V>(widen(x)), static_cast<X>(place)));
     }
 
+    // Adds those elements of packs `step` apart, the first at `place`, that lie within `left` of it.
+    template <class T, int kSize>
+    static __device__ P add_turn(P total, const Pack<T, kSize> (&packs)[kLoadsInFlight], Index place, int step,
+                                 int left) {
+        // Within a turn places rise and are small, so a maximum needs no comparison of 64-bit places.
+        auto best = static_cast<V>(widen(packs[0].at[0]));
+        int best_offset = 0;
+#pragma unroll
+        for (int k = 0; k < kLoadsInFlight * kSize; ++k) {
+            const int offset = k / kSize * step + k % kSize;
+            if (k % kSize == 0 && offset >= left) break;
+            const auto x = static_cast<V>(widen(packs[k / kSize].at[k % kSize]));
+            if constexpr (Formula::kIndexed) {
+                if (offset < left && !(x <= best) && !is_nan(best)) best = x, best_offset = offset;
+            } else if (offset < left) {
+                total = add(total, x, 0);
+            }
+        }
+        return Formula::kIndexed ? add(total, best, place + best_offset) : total;
+    }
+
     static __device__ P merge_group(P partial) {
         const auto exchange = [](P p, unsigned distance) {
             return P{from_partner(p.value, distance), Formula::kPaired ? from_partner(p.extra, distance) : X{}};
@@ -50,21 +72,17 @@ __global__ void reduce_rows(const Reduce kernel, Index segment, typename A::P* p
     const Index i = group_number();
     const Index first = blockIdx.y * segment;
     const Index stop = i < kernel.in.nrow ? min(kernel.in.ncol, first + segment) : 0;
-    const Index step = blockDim.x * kSize;
+    const int step = static_cast<int>(blockDim.x) * kSize;
+    await_previous_kernel();
     auto total = A::start();
-    for (Index j = first + threadIdx.x * kSize; j < stop; j += kLoadsInFlight * step) {
+    for (Index j = first + threadIdx.x * kSize; j < stop; j += Index{kLoadsInFlight} * step) {
+        const int left = static_cast<int>(min(stop - j, Index{kLoadsInFlight} * step));
         Pack<T, kSize> packs[kLoadsInFlight];
 #pragma unroll
         for (int k = 0; k < kLoadsInFlight; ++k) {
-            packs[k] = Pack<T, kSize>::load(kernel.in.row<T>(i) + j + k * step, stop - j - k * step);
+            packs[k] = Pack<T, kSize>::load(kernel.in.row<T>(i) + j + k * step, left - k * step);
         }
-#pragma unroll
-        for (int k = 0; k < kLoadsInFlight; ++k) {
-#pragma unroll
-            for (int e = 0; e < kSize; ++e) {
-                if (j + k * step + e < stop) total = A::add(total, packs[k].at[e], j + k * step + e);
-            }
-        }
+        total = A::add_turn(total, packs, j, step, left);
     }
     total = A::merge_group(total);
     if (threadIdx.x == 0 && i < kernel.in.nrow) A::deliver(kernel, partials, i, total);
@@ -77,6 +95,7 @@ __global__ void reduce_cols(const Reduce kernel, Index segment, typename A::P* p
     const Index j = thread_number() * kSize;
     const Index count = kernel.in.ncol - j;
     const Index stop = count > 0 ? min(kernel.in.nrow, (blockIdx.y + 1) * segment) : 0;
+    await_previous_kernel();
     typename A::P totals[kSize];
 #pragma unroll
     for (int e = 0; e < kSize; ++e) totals[e] = A::start();
@@ -116,6 +135,7 @@ __global__ void reduce_cols(const Reduce kernel, Index segment, typename A::P* p
 // A group merges the `count` partial results of one line.
 template <class A, class Formula>
 __global__ void merge_segments(const Reduce kernel, const typename A::P* partials, Index lines, Index count) {
+    await_previous_kernel();
     const Index line = group_number();
     auto total = A::start();
     for (Index k = threadIdx.x; line < lines && k < count; k += blockDim.x) {
@@ -171,13 +191,14 @@ void reduce_as(const Reduce& kernel) {
     const Index pieces = layout.lines * layout.grid.y;
     const Scratch<typename A::P> partials(pieces > lines ? pieces : 0);
     if (layout.by_rows) {
-        start(reduce_rows<A, T>, layout.grid, layout.block, kernel, layout.segment, partials.get());
+        start_early(reduce_rows<A, T>, layout.grid, layout.block, 0, kernel, layout.segment, partials.get());
     } else if constexpr (!Formula::kIndexed) {
-        start(reduce_cols<A, Formula, T>, layout.grid, layout.block, kernel, layout.segment, partials.get());
+        start_early(reduce_cols<A, Formula, T>, layout.grid, layout.block, 0, kernel, layout.segment, partials.get());
     }
     if (pieces == lines) return;
     const dim3 block = block_of_groups(pieces / lines, kThreads);
-    start(merge_segments<A, Formula>, blocks_for(lines, block.y), block, kernel, partials.get(), lines, pieces / lines);
+    start_early(merge_segments<A, Formula>, blocks_for(lines, block.y), block, 0, kernel, partials.get(), lines,
+                pieces / lines);
 }
 
 template <class Formula, Reduction kReduction>

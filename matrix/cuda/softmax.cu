@@ -1,5 +1,6 @@
 // One kernel, with a group of threads to a row. A row that fits the group's registers crosses memory once each way;
 // a longer one is read again for each of the three passes.
+#include "cuda/early.cuh"
 #include "cuda/faults.h"
 #include "cuda/group.cuh"
 #include "cuda/math.cuh"
@@ -156,6 +157,7 @@ private:
 template <class T, Softmax::Output kOutput, bool kResident>
 __global__ void __launch_bounds__(kMaxGroup, sizeof(T) <= 4 && kResident ? 3 : 1)
     softmax_rows(const __grid_constant__ Softmax kernel, Fault* fault) {
+    await_previous_kernel();
     RowPasses<T, kOutput, kResident> row(kernel, fault);
     row.find_top();
     row.find_total();
@@ -168,7 +170,7 @@ void start_rows(const Softmax& kernel, dim3 block) {
     auto rows = softmax_rows<T, Softmax::probabilities, kResident>;
     if (kernel.output == Softmax::log_probabilities) rows = softmax_rows<T, Softmax::log_probabilities, kResident>;
     if (kernel.output == Softmax::label_gradient) rows = softmax_rows<T, Softmax::label_gradient, kResident>;
-    start(rows, blocks_for(kernel.in.nrow, block.y), block, kernel, fault_note());
+    start_early(rows, blocks_for(kernel.in.nrow, block.y), block, 0, kernel, fault_note());
 }
 
 void softmax(const Softmax& kernel) {

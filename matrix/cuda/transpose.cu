@@ -1,4 +1,4 @@
-#include "cuda/launch.cuh"
+#include "cuda/early.cuh"
 #include "kernels/layout.h"
 
 namespace nerv::cuda {
@@ -17,6 +17,7 @@ __global__ void transpose_tiles(const View out, const View in, unsigned tiles_ac
     const auto height = static_cast<unsigned>(min(in.nrow - top, Index{kTile}));
     const auto width = static_cast<unsigned>(min(in.ncol - left, Index{kTile}));
 
+    await_previous_kernel();
     T held[kTile / kTileRowsAtOnce];
 #pragma unroll
     for (int k = 0; k < kTile / kTileRowsAtOnce; ++k) {
@@ -37,7 +38,7 @@ void transpose(const kernels::Transpose& kernel) {
     const unsigned across = blocks_for(kernel.in.ncol, kTile);
     const unsigned tiles = blocks_for(across * ceil_div(kernel.in.nrow, kTile), 1);
     with_bits(kernel.in.type, [&]<class T>() {
-        start(transpose_tiles<T>, tiles, dim3(kTile, kTileRowsAtOnce), kernel.out, kernel.in, across);
+        start_early(transpose_tiles<T>, tiles, dim3(kTile, kTileRowsAtOnce), 0, kernel.out, kernel.in, across);
     });
 }
 

@@ -43,6 +43,8 @@ support.on_each_device("the fused weight gradient and update", function(device)
                 { 67, 131, 259 },
                 { 300, 5, 130 },
                 { 1100, 9, 7 },
+                { 515, 392, 648 },
+                { 2100, 16, 24 },
                 { 5, 1, 1 },
             }) do
                 assert_exact(precision, unpack(shape))

@@ -103,6 +103,7 @@ end
 function Pass:find_gradients()
     self:forward()
     for k = #self.stages, 1, -1 do
+        self.stages[k]:begin_backward()
         self.stages[k]:backward()
     end
     for _, stage in ipairs(self.stages) do
@@ -124,6 +125,7 @@ function Pass:run_in_order(rate)
 end
 
 local function pass_back(stage, buckets)
+    stage:begin_backward()
     stage:backward()
     stage:store(buckets)
     stage:collect()
@@ -147,11 +149,18 @@ end
 function Pass:run_overlapped(rate)
     local main, sides = cuda.current_stream(), assert(self.plan.sides)
     self:forward()
-    sides[#self.stages % #sides + 1]:wait(main):run(self.tally.add, self.tally, self.scores)
+    for _, side in ipairs(sides) do
+        side:wait(main)
+    end
+    sides[#self.stages % #sides + 1]:run(self.tally.add, self.tally, self.scores)
+    self.stages[#self.stages - 1]:begin_backward()
     for k = #self.stages - 1, 1, -1 do
-        local stage = self.stages[k]
+        local stage, before = self.stages[k], self.stages[k - 1]
         stage:backward()
-        sides[k % #sides + 1]:wait(main):run(stage.descend, stage, rate, self.scale, self.plan.optimizer)
+        -- Behind an update that fills the GPU, even a small kernel would hold up the next product for long.
+        if before then before:begin_backward() end
+        local stream = before and sides[k % #sides + 1]:wait(main) or main
+        stream:run(stage.descend, stage, rate, self.scale, self.plan.optimizer)
     end
     for _, side in ipairs(sides) do
         main:wait(side)

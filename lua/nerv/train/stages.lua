@@ -20,6 +20,9 @@ local support = require("nerv.layers.support")
 ---@field backward fun(self: nerv.Stage)
 local Stage = class.internal("nerv.Stage")
 
+---Whatever small work on `dy` must come before `backward`.
+function Stage:begin_backward() end
+
 ---Hands gradients to `param:update`.
 function Stage:collect() end
 
@@ -89,10 +92,13 @@ function DenseStage:forward()
     add_bias(y, y, unit.addend)
 end
 
+function DenseStage:begin_backward()
+    local activation = self.unit.activation
+    if activation then activation.backward(self.dy, self.dy, self.y) end
+end
+
 function DenseStage:backward()
-    local unit = self.unit
-    if unit.activation then unit.activation.backward(self.dy, self.dy, self.y) end
-    if self.dx then self.padded.dx:mul(self.padded.dy, unit.factor, "N", "T") end
+    if self.dx then self.padded.dx:mul(self.padded.dy, self.unit.factor, "N", "T") end
 end
 
 function DenseStage:store(buckets)
