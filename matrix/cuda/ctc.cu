@@ -64,8 +64,7 @@ __global__ void __launch_bounds__(kMaxBlock) sweep(const __grid_constant__ Ctc c
             __syncthreads();
         }
     }
-    if (threadIdx.x == 0 && !lattice.from_end)
-        ctc.report(lattice.utterance, lattice.label_count, lattice.log_likelihood());
+    if (threadIdx.x == 0 && !lattice.from_end) ctc.report(lattice.utterance, lattice.log_likelihood());
 }
 
 void ctc(const Ctc& kernel) {
@@ -74,7 +73,7 @@ void ctc(const Ctc& kernel) {
     start(kernel.log_probs.type == Type::Double ? sweep<double> : sweep<float>, grid, threads, kernel);
 }
 
-// Chains the places in a transcript that hold one label.
+// Chains the places in a row of labels that hold the same one. A chain may run on past the end of the transcript.
 struct Link {
     std::int32_t next;  ///< or -1
     bool is_first;
@@ -85,7 +84,7 @@ __global__ void link_labels(const __grid_constant__ Ctc ctc, Link* links) {
     if (at.count == 0) return;
     const std::int32_t* labels = ctc.transcript(at.row);
     Link link{-1, true};
-    for (auto other = static_cast<Index>(ctc.results.row<double>(at.row)[Ctc::label_count]) - 1; other >= 0; --other) {
+    for (Index other = ctc.labels.ncol - 1; other >= 0; --other) {
         if (labels[other] != labels[at.col]) continue;
         if (other > at.col) link.next = static_cast<std::int32_t>(other);
         if (other < at.col) link.is_first = false;
@@ -108,7 +107,7 @@ __global__ void gradient_rows(const __grid_constant__ CtcGradient kernel, const 
     __syncwarp();
 
     const double loss = ctc.results.row<double>(utterance)[Ctc::loss];
-    const auto count = static_cast<Index>(ctc.results.row<double>(utterance)[Ctc::label_count]);
+    const Index count = count_labels(ctc, utterance);
     const Link* links = all_links + utterance * ctc.labels.ncol;
     T blanks = 0;
     for (Index k = threadIdx.x; k <= count; k += kWarp) {
@@ -116,7 +115,7 @@ __global__ void gradient_rows(const __grid_constant__ CtcGradient kernel, const 
         if (k == count || !links[k].is_first) continue;
         const Index label = ctc.transcript(utterance)[k];
         T sum = 0;
-        for (Index same = k; same >= 0; same = links[same].next)
+        for (Index same = k; same >= 0 && same < count; same = links[same].next)
             sum += ctc.occupancy(row, 2 * same + 1, log_probs[label], loss);
         out[label] = weight * (exp(log_probs[label]) - sum);
     }

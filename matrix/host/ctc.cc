@@ -15,16 +15,20 @@ using kernels::CtcGradient;
 // What an exponential costs, in elements copied.
 constexpr Index kExpCost = 16;
 
-template <class T>
-void sweep(const Ctc& ctc, Index utterance, bool from_end) {
+Index count_labels(const Ctc& ctc, Index utterance) {
     const std::int32_t* labels = ctc.transcript(utterance);
     Index count = 0;
     while (count < ctc.labels.ncol && ctc.is_class(labels[count])) ++count;
-    const kernels::CtcSweep<T> lattice{ctc, utterance, count, from_end};
+    return count;
+}
+
+template <class T>
+void sweep(const Ctc& ctc, Index utterance, bool from_end) {
+    const kernels::CtcSweep<T> lattice{ctc, utterance, count_labels(ctc, utterance), from_end};
     for (Index step = 0; step < lattice.frames; ++step) {
         for (Index place = 0; place < lattice.places(); ++place) lattice.fill(step, place);
     }
-    if (!from_end) ctc.report(utterance, count, lattice.log_likelihood());
+    if (!from_end) ctc.report(utterance, lattice.log_likelihood());
 }
 
 void ctc(const Ctc& kernel) {
@@ -43,11 +47,11 @@ void gradient_row(const CtcGradient& kernel, Index row) {
     if (kernel.is_zero(row)) return std::fill(out, out + kernel.out.ncol, T{0});
     const Index utterance = row % ctc.lengths.count;
     const T* log_probs = ctc.log_probs.row<T>(row);
-    const double* result = ctc.results.row<double>(utterance);
-    const kernels::CtcSweep<T> lattice{ctc, utterance, static_cast<Index>(result[Ctc::label_count]), false};
+    const double loss = ctc.results.row<double>(utterance)[Ctc::loss];
+    const kernels::CtcSweep<T> lattice{ctc, utterance, count_labels(ctc, utterance), false};
     for (Index state = 0; state < lattice.places(); ++state) {
         const Index symbol = lattice.symbol(state);
-        out[symbol] -= ctc.occupancy(row, state, log_probs[symbol], result[Ctc::loss]);
+        out[symbol] -= ctc.occupancy(row, state, log_probs[symbol], loss);
     }
     const T weight = kernel.weight<T>(utterance);
 #pragma omp simd

@@ -33,7 +33,6 @@ struct Ctc {
         counted,       ///< 1, unless the loss is infinite, or the utterance has neither frames nor labels
         skipped,       ///< 1 if the loss is infinite
         loss,
-        label_count,
         result_count,
     };
 
@@ -55,14 +54,13 @@ struct Ctc {
         return std::exp(static_cast<T>(both - log_prob + whole_loss));
     }
 
-    NERV_SHARED void report(Index utterance, Index count, double log_likelihood) const {
+    NERV_SHARED void report(Index utterance, double log_likelihood) const {
         auto* result = results.row<double>(utterance);
         const bool possible = log_likelihood != kImpossible;
         result[loss] = 0 - log_likelihood;
         result[counted_loss] = possible ? result[loss] : 0;
         result[counted] = possible && lengths[utterance] > 0 ? 1 : 0;
         result[skipped] = possible ? 0 : 1;
-        result[label_count] = static_cast<double>(count);
     }
 };
 

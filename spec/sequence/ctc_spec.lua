@@ -1,5 +1,6 @@
 local checks = require("nerv.checks")
 local kit = require("spec.sequence.kit")
+local native = require("nerv.native")
 local paths = require("spec.sequence.paths")
 local support = require("spec.support")
 
@@ -85,6 +86,25 @@ support.on_each_device("the CTC loss", function(device)
         support.near(exact_losses, losses, 1e-3)
         support.near(0, (gradient:to(support.host.Double) - exact):abs():max(), 5e-5)
         support.near(0, exact:rowsum():abs():max(), 1e-9)
+    end)
+
+    it("takes a lone utterance's labels as a list, a row or a column", function()
+        local scores = device.Float(6, 3):normal()
+        local expected = ctc.loss(scores, { { 2, 1, 1 } })
+        for _, labels in ipairs({ { 2, 1, 1 }, device.Int({ { 2, 1, 1 } }), device.Float({ { 2 }, { 1 }, { 1 } }) }) do
+            support.near(expected, ctc.loss(scores, labels))
+        end
+    end)
+
+    it("stays within its matrices if the labels change before the gradient is taken", function()
+        local results, lattices = device.Double(1, 4), device.Double(10, 7)
+        local log_probs, labels = device.Float(5, 3):normal():log_softmax(), device.Int({ { 1, 2, 1 } })
+        native.ops.ctc(results, lattices, log_probs, labels, nil, 0)
+        for _, wild in ipairs({ 3, -1, 2 ^ 31 - 1 }) do
+            local whole = device.Float(5, 5)
+            native.ops.ctc_grad(whole:cols(1, 4), nil, results, lattices, log_probs, labels:set(0, 1, wild), nil, 0)
+            assert.same({ 0, 0 }, { whole:cols(0, 1):norm(), whole:cols(4, 5):norm() })
+        end
     end)
 
     it("names the utterance of a label that is the blank, or no class", function()

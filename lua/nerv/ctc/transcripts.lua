@@ -57,8 +57,12 @@ end
 ---@param blank integer
 ---@return integer[][]
 function transcripts.checked_all(where, given, count, classes, blank)
-    local all = checks.matrix.accepts(given) and without_padding(given:totable())
-        or checks.list(where, "the transcripts", given)
+    local all
+    if checks.matrix.accepts(given) then
+        all = without_padding((count == 1 and given:ncol() == 1 and given:trans() or given):totable())
+    else
+        all = checks.list(where, "the transcripts", given)
+    end
     if count == 1 and (#all == 0 or type(all[1]) == "number") then all = { all } end
     if #all ~= count then errors.raise("%s: there are %d transcripts for %d utterances", where, #all, count) end
     for b, labels in ipairs(all) do

@@ -27,7 +27,7 @@ local CTCLayer = class.define("nerv.CTCLayer", "nerv.Layer")
 CTCLayer._spans_frames, CTCLayer._per_utterance = true, true
 
 -- The columns of kernels::Ctc's results.
-local TOTALS, LOSS, RESULTS = 3, 3, 5
+local TOTALS, LOSS, RESULTS = 3, 3, 4
 
 totals.expose(CTCLayer, {
     total_ctc = { column = 0, sign = 1 },
