@@ -108,7 +108,15 @@ support.on_each_device("net:import and net:export", function(device)
     it("notice a forgotten layout even when the weights are square", function()
         local net, path = network(3, nn.affine(3)), new_path()
         net:export(path, { layout = "torch" })
-        support.raises(function() net:import(path) end, 'the layout "nerv"', "affine1.bias is [3], not [1, 3]")
+        local before = weights_of(net)
+        for _, strict in ipairs({ true, false }) do
+            support.raises(
+                function() net:import(path, { strict = strict }) end,
+                "affine1.bias is [3]",
+                'layout = "torch"'
+            )
+        end
+        assert.same(before, weights_of(net))
     end)
 
     it("carry the parameters of a user's layer as they are", function()

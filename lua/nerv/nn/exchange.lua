@@ -126,7 +126,7 @@ end
 local function shape_text(shape) return "[" .. table.concat(shape, ", ") .. "]" end
 
 ---The report, what is wrong in words, and the stored matrix of each tensor that matches.
-local function match(file, tensors, keys)
+local function match(file, tensors, keys, layout)
     local report, shapes, stored = { missing = {}, unused = {}, misshapen = {} }, {}, {}
     for _, tensor in ipairs(tensors) do
         if file:has(tensor.key) then
@@ -134,6 +134,10 @@ local function match(file, tensors, keys)
             local wanted, given = shape_text(tensor.shape), shape_text(info.shape)
             if wanted == given then
                 stored[tensor] = values
+            elseif layout == "nerv" and #info.shape ~= 2 then
+                -- Going on would take a square weight without its transpose.
+                local message = 'import: %s is %s, but the layout "nerv" has only matrices; for PyTorch\'s, give %s'
+                errors.raise(message, tensor.key, given, 'layout = "torch"')
             else
                 table.insert(report.misshapen, tensor.key)
                 table.insert(shapes, ("%s is %s, not %s"):format(tensor.key, given, wanted))
@@ -163,7 +167,7 @@ function exchange.import(net, path, options)
     local settings = checks.options("import", options, rules, { layout = "nerv", names = {}, strict = true })
     local tensors, keys = tensors_of("import", net, settings)
     local file = nerv.open(checks.value("import", "the path", path, checks.string), { format = "safetensors" })
-    local succeeded, report, problems, stored = pcall(match, file, tensors, keys)
+    local succeeded, report, problems, stored = pcall(match, file, tensors, keys, settings.layout)
     file:close()
     if not succeeded then error(report, 0) end
     if settings.strict and problems ~= "" then
