@@ -133,6 +133,18 @@ describe("the batches of utterances", function()
         assert.same(epoch_of(1, 0, 1), joined)
     end)
 
+    it("hold 16 by default, where those of frames hold 256", function()
+        local function steps(data)
+            local net = nn.sequential({ nn.affine(1) }, { dim_in = 1, device = "host" })
+            return nerv.Trainer(net, { loss = nn.mse(), optimizer = optim.sgd({ lrate = 0 }) }):fit(data)[1].step
+        end
+        local x, list = nerv.MMatrixFloat(513, 1), {}
+        for b = 1, 65 do
+            list[b] = x:rows(0, 2)
+        end
+        assert.same({ 5, 3 }, { steps({ input = list, target = list }), steps({ input = x, target = x }) })
+    end)
+
     it("are checked before the first step, and a bad one is named", function()
         local trainer, x = trainer_of(support.host), nerv.MMatrixFloat(6, kit.WIDTH)
         local before, names = training.weights(trainer.net), { "a1", "b%s" }

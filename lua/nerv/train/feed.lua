@@ -8,7 +8,7 @@ local utterances = require("nerv.nn.utterances")
 ---@class nerv.FeedRequest
 ---@field where string starts an error message
 ---@field net nerv.Network
----@field batch_size integer of all ranks together
+---@field batch_size integer of all ranks together; `feeds.open` fills in the default
 ---@field device nerv.Device where the batches will be used
 ---@field dim_in integer the width that the network takes
 ---@field classes integer? a target of one column must hold whole numbers below this
@@ -43,6 +43,8 @@ local utterances = require("nerv.nn.utterances")
 ---@field close fun(self: nerv.Feed)
 
 local feeds = {}
+
+local DEFAULT_FRAMES, DEFAULT_UTTERANCES = 256, 16
 
 ---The part of [0, count) that a rank takes. The earlier ranks take what is left over.
 ---@param count integer
@@ -106,8 +108,11 @@ function feeds.open(data, request)
         local message = "%s: layer %s looks across frames, so the data must hold utterances, not single frames"
         errors.raise(message, where, assert(spanning).id)
     end
-    if not checks.value(where, "the data", data, checks.table)._open_feed then
-        if utterances.is_list(data.input) then return require("nerv.train.utterance_feed")(data, request) end
+    local is_list = utterances.is_list(checks.value(where, "the data", data, checks.table).input)
+        and not data._open_feed
+    request.batch_size = request.batch_size or (spanning or is_list) and DEFAULT_UTTERANCES or DEFAULT_FRAMES
+    if not data._open_feed then
+        if is_list then return require("nerv.train.utterance_feed")(data, request) end
         if spanning then refuse() end
         return require("nerv.train.batches")(data, request)
     end

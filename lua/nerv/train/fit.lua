@@ -17,7 +17,7 @@ local validation = require("nerv.train.validation")
 
 ---@class nerv.FitOptions
 ---@field epochs integer? 1 by default
----@field batch_size integer? of all ranks together; 256 by default
+---@field batch_size integer? of all ranks together; 256 frames or 16 utterances by default
 ---@field validation table? a data set to score after each epoch
 ---@field schedule nerv.Schedule|(fun(epoch: integer, history: nerv.EpochRecord[]): number)|nil gives the learning rate
 ---@field checkpoint string? a folder to keep the run in, and to resume it from
@@ -42,7 +42,7 @@ local RULES = {
     on_step = checks.callback,
     on_epoch = checks.callback,
 }
-local DEFAULTS = { epochs = 1, batch_size = 256, checkpoint_seconds = 600, log_every = 100 }
+local DEFAULTS = { epochs = 1, checkpoint_seconds = 600, log_every = 100 }
 
 local function share_random_state()
     native.core.set_random_state(unpack(dist._on_first(function() return { native.core.random_state() } end)))
@@ -51,6 +51,7 @@ end
 local function open_feed(run, data)
     local request = { where = "fit", batch_size = run.settings.batch_size, shuffle = true, seed = run.seed }
     run.feed = run.trainer:_open(data, request)
+    run.batch_size = request.batch_size
 end
 
 local function try_to_resume(run, data)

@@ -44,7 +44,7 @@ local RULES = {
 ---@return table<string, string>
 function resume.describe(run)
     local description = state.describe(run.trainer)
-    description.batch_size = ("%d"):format(run.settings.batch_size)
+    description.batch_size = ("%d"):format(run.batch_size)
     description.seed = run.settings.seed and ("%d"):format(run.settings.seed)
     description["the schedule"] = run.schedule._name
     for name, value in pairs(run.feed.identity) do

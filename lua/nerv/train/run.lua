@@ -43,6 +43,7 @@ local validation = require("nerv.train.validation")
 ---@field schedule nerv.Schedule
 ---@field context nerv.ScheduleContext
 ---@field seed integer
+---@field batch_size integer as given, or the default for the data
 ---@field feed nerv.Feed
 ---@field validation nerv.Feed?
 ---@field checkpoint nerv.Checkpoint?

@@ -279,7 +279,7 @@ function Trainer:fit(data, options) return fit(checks.receiver("fit", self, TRAI
 ---print(result.loss, result.accuracy)
 ---```
 ---@param data table as for `fit`
----@param options { batch_size: integer? }? 256 by default
+---@param options { batch_size: integer? }? as for `fit`
 ---@return { loss: number, accuracy: number? }
 function Trainer:evaluate(data, options)
     return validation.evaluate(checks.receiver("evaluate", self, TRAINER), data, options)

@@ -19,7 +19,7 @@ end
 ---@param trainer nerv.Trainer
 ---@param where string
 ---@param data table
----@param batch_size integer
+---@param batch_size integer?
 ---@return nerv.Feed
 function validation.open(trainer, where, data, batch_size)
     return trainer:_open(data, { where = where, batch_size = batch_size, shuffle = false, seed = 0 })
@@ -51,7 +51,7 @@ end
 ---@param options { batch_size: integer? }?
 ---@return { loss: number, accuracy: number? }
 function validation.evaluate(trainer, data, options)
-    local settings = checks.options("evaluate", options, { batch_size = checks.count }, { batch_size = 256 })
+    local settings = checks.options("evaluate", options, { batch_size = checks.count })
     local feed = validation.open(trainer, "evaluate", data, settings.batch_size)
     local succeeded, result = pcall(validation.score, trainer, feed, interrupt.check)
     feed:close()
