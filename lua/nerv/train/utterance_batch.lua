@@ -161,7 +161,9 @@ function batches.for_step(net, ctc, x, target, lengths)
         return batches.packed(batches.examples("step", net, ctc, { input = x, target = target }), net.device)
     end
     net:_require_input("step", x)
-    return prepacked(net, ctc, x, target, lengths or { x:nrow() })
+    local batch = prepacked(net, ctc, x, target, lengths or { x:nrow() })
+    if not lengths then batch.shape.frames = batches.padded_frames(x:nrow(), net.device) end
+    return batch
 end
 
 return batches
