@@ -42,7 +42,7 @@ return {
     SpecAugmentLayer = "nerv.layers.spec_augment",
     StackLayer = "nerv.layers.stack",
     TanhLayer = "nerv.layers.activations",
-    TdnnLayer = "nerv.layers.tdnn",
+    TDNNLayer = "nerv.layers.tdnn",
     WindowLayer = "nerv.layers.window",
     LayerRepo = "nerv.layers.repo",
     gradcheck = "nerv.layers.gradcheck",

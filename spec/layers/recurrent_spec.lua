@@ -136,6 +136,9 @@ for _, cell in ipairs({ "lstm", "gru" }) do
             support.raises(function() kit.with_lengths(layer, { 1, 1 }):propagate({ x }, { y }) end, "2 utterances")
             layer.gconf.carry = {}
             support.raises(function() layer:propagate({ x }, { y }) end, "cannot take its input in chunks")
+            local one_way = kit.layer(device.Float, { cell = cell, inputs = 3, units = 4 })
+            one_way.gconf.carry, one_way.gconf.lengths = {}, { 5 }
+            support.raises(function() one_way:propagate({ x }, { y }) end, "lengths must be a matrix")
             local half = kit.layer(device.Half, shape)
             support.raises(
                 function() half:propagate({ x:to(device.Half) }, { y:to(device.Half) }) end,

@@ -52,6 +52,19 @@ function kit.mixed_network(device, classes)
     }, { dim_in = kit.WIDTH, device = device.name })
 end
 
+---A DAG that runs these layers one after another.
+function kit.dag(id, layers)
+    local repo, connections, from = nerv.LayerRepo(), {}, "<input>[1]"
+    for k, layer in ipairs(layers) do
+        local port = ("node%d[1]"):format(k)
+        repo.layers["node" .. k], connections[from], from = layer, port, port
+    end
+    connections[from] = "<output>[1]"
+    local conf = { dim_in = layers[1].dim_in, dim_out = layers[#layers].dim_out }
+    conf.sub_layers, conf.connections = repo, connections
+    return nerv.DAGLayer(id, layers[1].gconf, conf)
+end
+
 ---The warnings that `body` gives, and its result.
 function kit.warnings_of(body)
     local warning, said = nerv.warning, {}

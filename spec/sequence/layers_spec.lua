@@ -38,13 +38,13 @@ support.on_each_device("the layer", function(device)
 
             -- It is the network that shields a layer of single frames from the padding.
             local layer, dx = net:layers()[1], x:create():fill(9)
-            if layer._spans_frames then
+            if layer.spans_frames then
                 kit.poisoned(x, kit.LENGTHS)
                 kit.poisoned(dy, lengths:trans():totable()[1])
             end
             layer.gconf.lengths = column(device, kit.LENGTHS)
             layer:propagate({ x }, { y })
-            if layer._spans_frames then support.near(recorded("y"), y, 1e-4) end
+            if layer.spans_frames then support.near(recorded("y"), y, 1e-4) end
             layer:back_propagate({ dy }, { dx }, { x }, { y })
             support.near(recorded("dx"), dx, 1e-4)
             local found = gradients.during(layer.update, layer, { dy }, { x }, { y })

@@ -5,6 +5,7 @@ local nn = nerv.nn
 
 -- The sum of an utterance's frames so far.
 local Running = nerv.class("nerv.SpecRunningSum", "nerv.Layer")
+Running.spans_frames = true
 
 function Running:propagate(input, output)
     local carry = self.gconf.carry or {}
@@ -12,6 +13,18 @@ function Running:propagate(input, output)
         carry[self] = input[1]:rows(t, t + 1) + (carry[self] or 0)
         output[1]:rows(t, t + 1):copy_from(carry[self])
     end
+end
+
+local Centred = nerv.class("nerv.SpecCentred", "nerv.Layer")
+Centred.needs_whole_utterance = true
+
+function Centred:propagate(input, output) output[1]:copy_from(input[1] - input[1]:colmean()) end
+
+local Halved = nerv.class("nerv.SpecHalvedResidual", "nerv.ResidualLayer")
+
+function Halved:propagate(input, output)
+    nerv.ResidualLayer.propagate(self, input, output)
+    output[1]:mul_elem(output[1], 0.5)
 end
 
 support.on_each_device("batches of utterances", function(device)
@@ -87,6 +100,14 @@ support.on_each_device("a stream", function(device)
         assert.equal(5, first:finish(one):get(0, 0))
         assert.equal(2, next_of(first))
     end)
+
+    it("runs a derived class's own propagate, and a layer that stands in two DAGs", function()
+        local gru = nn.sequential({ nn.gru(2) }, { dim_in = 2, device = device.name }):layers()[1]
+        local halved = Halved("halved", gru.gconf, { dim_in = { 2 }, dim_out = { 2 }, layers = { gru } })
+        local net, x = nn.sequential({ halved, kit.dag("dag", { gru }) }), device.Float(5, 2):normal()
+        local stream = net:stream()
+        support.near(net:forward(x), nerv.vcat({ stream:forward(x:rows(0, 2)), stream:finish(x:rows(2, 5)) }), 1e-6)
+    end)
 end)
 
 describe("utterances", function()
@@ -115,11 +136,24 @@ describe("utterances", function()
     end)
 
     it("cannot be streamed through a layer that would give other results", function()
-        local tdnn = nn.sequential({ nn.tdnn(2) }, { dim_in = 2, device = "host" }):layers()[1]
-        local repo, connections = nerv.LayerRepo(), { ["<input>[1]"] = "tdnn1[1]", ["tdnn1[1]"] = "<output>[1]" }
-        repo.layers.tdnn1 = tdnn
-        local conf = { dim_in = { 2 }, dim_out = { 2 }, sub_layers = repo, connections = connections }
-        local net = nn.sequential({ nerv.DAGLayer("dag", tdnn.gconf, conf) })
-        support.raises(function() net:stream() end, "layer tdnn1 cannot hold frames back inside the DAG dag")
+        local function stream_of(layer)
+            return function() nn.sequential({ layer }, { dim_in = 2, device = "host" }):stream() end
+        end
+        local tdnn, gru = unpack(nn.sequential({ nn.tdnn(2), nn.gru(2) }, { dim_in = 2, device = "host" }):layers())
+        support.raises(stream_of(kit.dag("dag", { tdnn })), "layer tdnn1 cannot hold frames back inside layer dag")
+        local twice = kit.dag("outer", { kit.dag("first", { gru }), kit.dag("second", { gru }) })
+        support.raises(stream_of(twice), "layer gru1 cannot carry two states inside layer outer")
+        support.raises(stream_of(nn.layer(Centred, { id = "centred" })), "layer centred needs the whole utterance")
+    end)
+
+    it("stay whole for a user's layer that asks for that", function()
+        for _, Class in ipairs({ Running, Centred }) do
+            local net = nn.sequential({ nn.layer(Class), nn.affine(2) }, { dim_in = 2, device = "host" })
+            local trainer = nerv.Trainer(net, { loss = nn.mse(), optimizer = nerv.optim.sgd({ lrate = 1 }) })
+            support.raises(
+                function() trainer:fit({ input = Float(4, 2), target = Float(4, 2) }) end,
+                "looks across frames"
+            )
+        end
     end)
 end)

@@ -103,8 +103,18 @@ support.on_each_device("a step on utterances", function(device)
     it("keeps from the gradients whatever a user's layer makes of the padding", function()
         local function trained(padding)
             nerv.seed(1)
-            local layers =
-                { nn.tdnn(4), nn.layer(Root), nn.residual({ nn.tdnn(4), nn.layer(Root), nn.affine(4) }), nn.affine(4) }
+            local inner = nn.sequential(
+                { nn.tdnn(4, { id = "a" }), nn.layer(Root), nn.affine(4, { id = "b" }) },
+                { dim_in = 4, device = device.name }
+            )
+            local dag = kit.dag("dag", inner:layers())
+            local layers = {
+                nn.tdnn(4),
+                nn.layer(Root),
+                nn.residual({ nn.tdnn(4), nn.layer(Root), nn.affine(4) }),
+                dag,
+                nn.affine(4),
+            }
             local net = nn.sequential(layers, { dim_in = kit.WIDTH, device = device.name })
             local x = nerv.vcat({ device.Float(6, kit.WIDTH):normal(), device.Float(padding, kit.WIDTH) })
             sgd_trainer(net, nn.ctc()):step(x, { { 1, 2 } }, { lengths = { 6 } })

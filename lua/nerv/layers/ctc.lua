@@ -24,7 +24,7 @@ local transcripts = require("nerv.ctc.transcripts")
 ---@field _operands table? of the kernels, for the last batch
 local CTCLayer = class.define("nerv.CTCLayer", "nerv.Layer")
 
-CTCLayer._spans_frames, CTCLayer._per_utterance = true, true
+CTCLayer.spans_frames, CTCLayer._per_utterance = true, true
 
 -- The columns of kernels::Ctc's results.
 local TOTALS, LOSS, RESULTS = 3, 3, 4

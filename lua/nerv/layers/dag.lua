@@ -108,6 +108,7 @@ function DAGLayer:propagate(input, output)
     copy_through(self._graph.source.edges.output, "input", input, output)
     for _, node in ipairs(self._graph.nodes) do
         support.call(node.layer, "propagate", values.input[node], values.output[node])
+        support.clear_padding(self, values.output[node])
     end
 end
 
@@ -123,6 +124,7 @@ function DAGLayer:back_propagate(bp_err, next_bp_err, input, output)
         local node = nodes[k]
         local at_outputs, at_inputs = gradients.output[node], gradients.input[node]
         support.call(node.layer, "back_propagate", at_outputs, at_inputs, values.input[node], values.output[node])
+        support.clear_padding(self, at_inputs)
     end
 end
 

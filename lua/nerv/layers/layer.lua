@@ -19,10 +19,10 @@ local utilities = require("nerv.utilities")
 ---@field gconf table
 ---@field dim_in integer[]
 ---@field dim_out integer[]
+---@field spans_frames boolean? a row's result depends on other rows of its utterance, so training keeps those whole
+---@field needs_whole_utterance boolean? it spans frames, and cannot run in chunks, so `net:stream` refuses it
 ---@field _conf table what the layer was made with, so that a saved model can make it again
 ---@field _untrained boolean? its parameters get no gradient, by design
----@field _spans_frames boolean? a row's result depends on other rows of its utterance
----@field _needs_whole_utterance boolean? it cannot run in chunks
 ---@field _per_utterance boolean? its output has a row for each utterance, not for each frame
 ---@field _window nerv.Window? the frames that it sees
 ---@field _keep_apart fun(self: nerv.Layer, input: nerv.Ports)? gives calls with this list their own inner matrices

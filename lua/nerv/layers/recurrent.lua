@@ -26,11 +26,11 @@ local recurrence = native.recurrence
 ---@field _gates integer
 ---@field _units integer
 ---@field _levels nerv.RecurrentLevel[]
----@field _needs_whole_utterance boolean
+---@field _directions integer
 ---@field _forward_of nerv.Matrix? the input whose forward pass the levels keep
 ---@field _backward_of nerv.Matrix? likewise
 local Recurrent = class.internal("nerv.RecurrentLayer", Layer)
-Recurrent._spans_frames = true
+Recurrent.spans_frames = true
 
 local PARTS = { "weight_ih", "weight_hh", "bias_ih", "bias_hh" }
 local INPUT_BIAS, RECURRENT_BIAS = 3, 4
@@ -55,9 +55,10 @@ function Recurrent:__init(id, gconf, conf)
     local where, width = "layer " .. id, self.dim_out[1]
     local depth = checks.value(where, "layers", conf.layers or 1, checks.count)
     if depth > MOST_LEVELS then errors.raise("%s: layers must be at most %d, not %d", where, MOST_LEVELS, depth) end
-    self._needs_whole_utterance = checks.value(where, "bidirectional", conf.bidirectional or false, checks.flag)
+    self.needs_whole_utterance = checks.value(where, "bidirectional", conf.bidirectional or false, checks.flag)
+    self._directions = self.needs_whole_utterance and 2 or 1
     checks.value(where, "dim_in", self.dim_in[1], checks.count)
-    self._units = checks.value(where, "dim_out", width, checks.count) / (conf.bidirectional and 2 or 1)
+    self._units = checks.value(where, "dim_out", width, checks.count) / self._directions
     if self._units % 1 ~= 0 then errors.raise("%s: two directions need an even dim_out, not %d", where, width) end
 
     self._levels = {}
@@ -89,13 +90,13 @@ end
 ---The state that each level carries from one chunk to the next, if the input comes in chunks.
 ---@return nerv.Matrix[]
 local function carried_states(layer, Class)
-    local carry, lengths = layer.gconf.carry, layer.gconf.lengths
+    local carry = layer.gconf.carry
     if not carry then return {} end
-    if layer._needs_whole_utterance then errors.raise("a bidirectional layer cannot take its input in chunks") end
+    if layer._directions == 2 then errors.raise("a bidirectional layer cannot take its input in chunks") end
     if not carry[layer] then
         local states = {}
         for k = 1, #layer._levels do
-            states[k] = Class(lengths and lengths:nrow() * lengths:ncol() or 1, 2 * layer.dim_out[1])
+            states[k] = Class(support.utterance_count(layer), 2 * layer.dim_out[1])
         end
         carry[layer] = states
     end
@@ -157,7 +158,7 @@ end
 function Recurrent:_torch_tensors()
     local tensors, width = {}, self._gates * self._units
     for k, level in ipairs(self._levels) do
-        for direction = 0, self._needs_whole_utterance and 1 or 0 do
+        for direction = 0, self._directions - 1 do
             for place, param in ipairs(level.params) do
                 local is_weight = place < INPUT_BIAS
                 table.insert(tensors, {

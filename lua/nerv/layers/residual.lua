@@ -2,7 +2,6 @@ local Layer = require("nerv.layers.layer")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
-local native = require("nerv.native")
 local scratch = require("nerv.layers.scratch")
 local support = require("nerv.layers.support")
 local windows = require("nerv.layers.windows")
@@ -65,16 +64,13 @@ end
 
 local function fit(ports, like, width) ports[1] = scratch(ports, 1, getmetatable(like), like:nrow(), width) end
 
--- Whatever a layer makes of the padding must not reach the gradients of its neighbours' parameters.
-local function clean(block, m) native.ops.zero_padding(m, m, block.gconf.lengths) end
-
 function ResidualLayer:propagate(input, output)
     local x, values = input[1], (self._flows[input] or self._flow).values
     values[0][1] = x
     for k, layer in ipairs(self._sublayers) do
         fit(values[k], x, layer.dim_out[1])
         support.call(layer, "propagate", values[k - 1], values[k])
-        clean(self, values[k][1])
+        support.clear_padding(self, values[k])
     end
     output[1]:add(x, values[#values][1])
 end
@@ -88,7 +84,7 @@ function ResidualLayer:back_propagate(bp_err, next_bp_err, input)
         local layer = self._sublayers[k]
         fit(gradients[k - 1], dy, layer.dim_in[1])
         support.call(layer, "back_propagate", gradients[k], gradients[k - 1], values[k - 1], values[k])
-        clean(self, gradients[k - 1][1])
+        support.clear_padding(self, gradients[k - 1])
     end
     if next_bp_err[1] then next_bp_err[1]:add(dy, gradients[0][1]) end
 end

@@ -19,7 +19,7 @@ local support = require("nerv.layers.support")
 ---@field _draws table<nerv.Ports, nerv.Matrix> what placed the bands, for each list of inputs
 local SpecAugmentLayer = class.define("nerv.SpecAugmentLayer", "nerv.Layer")
 
-SpecAugmentLayer._spans_frames = true
+SpecAugmentLayer.spans_frames = true
 
 local MASKS = checks.rule("a whole number from 0 to 100", function(n) return checks.whole.accepts(n) and n <= 100 end)
 

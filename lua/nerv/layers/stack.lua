@@ -15,7 +15,7 @@ local windows = require("nerv.layers.windows")
 ---@class nerv.StackLayer: nerv.Layer
 local StackLayer = class.define("nerv.StackLayer", "nerv.Layer")
 
-StackLayer._spans_frames = true
+StackLayer.spans_frames = true
 
 ---@param id string
 ---@param gconf table

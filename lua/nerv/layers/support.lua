@@ -4,6 +4,7 @@ local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local gradients = require("nerv.params.gradients")
+local native = require("nerv.native")
 local params = require("nerv.params")
 
 local support = {}
@@ -69,6 +70,17 @@ end
 function support.utterance_count(layer)
     local lengths = layer.gconf.lengths
     return lengths and checks.value("gconf", "lengths", lengths, checks.matrix):nrow() * lengths:ncol() or 1
+end
+
+---Zeroes the padded rows that a layer inside `outer` has written. Whatever it made of them must not reach the gradients
+---of its neighbours' parameters.
+---@param outer nerv.Layer
+---@param ports nerv.Ports may have gaps
+function support.clear_padding(outer, ports)
+    if not outer.gconf.lengths then return end
+    for _, m in pairs(ports) do
+        native.ops.zero_padding(m, m, outer.gconf.lengths)
+    end
 end
 
 ---Returns a loss's target, which must have the prediction's shape: a row or a column would be broadcast unnoticed.
@@ -142,7 +154,8 @@ function support.sublayers(layer) return layer._sublayers or {} end
 ---@return nerv.Layer?
 function support.find_spanning(layers)
     for _, layer in ipairs(layers) do
-        local found = layer._spans_frames and layer or support.find_spanning(support.sublayers(layer))
+        if layer.spans_frames or layer.needs_whole_utterance then return layer end
+        local found = support.find_spanning(support.sublayers(layer))
         if found then return found end
     end
 end

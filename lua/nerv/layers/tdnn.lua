@@ -12,12 +12,12 @@ local windows = require("nerv.layers.windows")
 ---local net = nerv.nn.sequential({ nerv.nn.tdnn(8, { kernel = 3 }) }, { dim_in = 40, device = "host" })
 ---print(net:layers()[1].ltp.trans:nrow()) --> 120
 ---```
----@class nerv.TdnnLayer: nerv.Layer
+---@class nerv.TDNNLayer: nerv.Layer
 ---@field ltp nerv.MatrixParam `dim_in` rows for each frame of the kernel, the earliest first
 ---@field bp nerv.MatrixParam
-local TdnnLayer = class.define("nerv.TdnnLayer", "nerv.Layer")
+local TDNNLayer = class.define("nerv.TDNNLayer", "nerv.Layer")
 
-TdnnLayer._spans_frames = true
+TDNNLayer.spans_frames = true
 
 -- The frames of zeros before and after an utterance, for a kernel that reaches this far.
 local NAMED_PADDINGS = {
@@ -31,13 +31,13 @@ local PADDING = checks.rule(
     function(padding) return NAMED_PADDINGS[padding] or padding == 0 or windows.FRAMES.accepts(padding) end
 )
 
-TdnnLayer._RULES = { kernel = windows.FRAMES, dilation = windows.FRAMES, stride = windows.FRAMES, padding = PADDING }
-TdnnLayer._DEFAULTS = { kernel = 3, dilation = 1, stride = 1, padding = "same" }
+TDNNLayer._RULES = { kernel = windows.FRAMES, dilation = windows.FRAMES, stride = windows.FRAMES, padding = PADDING }
+TDNNLayer._DEFAULTS = { kernel = 3, dilation = 1, stride = 1, padding = "same" }
 
 ---@param id string
 ---@param gconf table
 ---@param conf table `dim_in`, `dim_out`, `ltp`, `bp`, and the options of `nn.tdnn`
-function TdnnLayer:__init(id, gconf, conf)
+function TDNNLayer:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)
     self:check_dim_len(1, 1)
     local given = support.settings(self, conf)
@@ -50,7 +50,7 @@ function TdnnLayer:__init(id, gconf, conf)
     self.bp = support.require_param(self, conf, "bp", 1, self.dim_out[1])
 end
 
-function TdnnLayer:init()
+function TDNNLayer:init()
     self.ltp:train_init()
     self.bp:train_init()
 end
@@ -64,19 +64,19 @@ local function unfolded(layer, x, y)
     return native.ops.unfold(room_to_unfold(layer, y), x, layer.gconf.lengths, windows.current(layer))
 end
 
-function TdnnLayer:propagate(input, output)
+function TDNNLayer:propagate(input, output)
     local y = output[1]
     y:mul(unfolded(self, input[1], y), self.ltp.trans):add_row(self.bp.trans)
     native.ops.zero_padding(y, y, self.gconf.lengths, self._window)
 end
 
-function TdnnLayer:back_propagate(bp_err, next_bp_err)
+function TDNNLayer:back_propagate(bp_err, next_bp_err)
     if not next_bp_err[1] then return end
     local at_windows = room_to_unfold(self, bp_err[1]):mul(bp_err[1], self.ltp.trans, "N", "T")
     native.ops.fold(next_bp_err[1], at_windows, self.gconf.lengths, self._window)
 end
 
-function TdnnLayer:update(bp_err, input)
+function TDNNLayer:update(bp_err, input)
     local dy = bp_err[1]
     if self.gconf.lengths then
         local clean = scratch(self, "error", getmetatable(dy), dy:nrow(), dy:ncol())
@@ -85,9 +85,9 @@ function TdnnLayer:update(bp_err, input)
     support.update_affine(self.ltp, self.bp, unfolded(self, input[1], dy), dy)
 end
 
-function TdnnLayer:get_params() return ParamRepo({ self.ltp, self.bp }) end
+function TDNNLayer:get_params() return ParamRepo({ self.ltp, self.bp }) end
 
-function TdnnLayer:_torch_tensors()
+function TDNNLayer:_torch_tensors()
     local shape = { self.dim_out[1], self.dim_in[1], self._window.size }
     return {
         { name = "weight", values = self.ltp.trans, shape = shape, axes = { 3, 2, 1 } },
@@ -95,4 +95,4 @@ function TdnnLayer:_torch_tensors()
     }
 end
 
-return TdnnLayer
+return TDNNLayer

@@ -1,4 +1,5 @@
 -- One utterance through a network in chunks. A frame comes out as soon as all that it depends on has gone in.
+local ResidualLayer = require("nerv.layers.residual")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
@@ -21,15 +22,27 @@ local Stream = class.internal("nerv.NetworkStream")
 
 local STREAM = class.rule("nerv.NetworkStream")
 
-local function is_residual(layer) return class.is_type(layer, "nerv.ResidualLayer") end
+-- A stream does the work of this `propagate` itself, so that of a derived class does not count.
+local function is_residual(layer) return layer.propagate == ResidualLayer.propagate end
 
-local function require_streamable(layers, dag)
+---@param outer nerv.Layer? the one that runs these layers by itself, with one `gconf.carry` for all
+---@param seen table<nerv.Layer, true>? inside it
+local function require_streamable(layers, outer, seen)
     for _, layer in ipairs(layers) do
-        if layer._needs_whole_utterance then errors.raise("stream: layer %s needs the whole utterance", layer.id) end
-        if dag and layer._window then
-            errors.raise("stream: layer %s cannot hold frames back inside the DAG %s", layer.id, dag.id)
+        if layer.needs_whole_utterance then errors.raise("stream: layer %s needs the whole utterance", layer.id) end
+        if outer and seen then
+            if layer._window then
+                errors.raise("stream: layer %s cannot hold frames back inside layer %s", layer.id, outer.id)
+            elseif seen[layer] and layer.spans_frames then
+                errors.raise("stream: layer %s cannot carry two states inside layer %s", layer.id, outer.id)
+            end
+            seen[layer] = true
         end
-        require_streamable(support.sublayers(layer), dag or not is_residual(layer) and layer or nil)
+        require_streamable(
+            support.sublayers(layer),
+            outer or not is_residual(layer) and layer or nil,
+            outer and seen or {}
+        )
     end
 end
 
