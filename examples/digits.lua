@@ -2,6 +2,7 @@
 local parser = require("argparse")("digits.lua", "Trains and tests a recogniser of spoken digits.")
 parser:argument("dir", "a folder of DIGIT_SPEAKER_TAKE.wav files")
 parser:option("--device", "where to train", "auto"):choices({ "auto", "host", "cuda" })
+parser:option("--precision", "of the products on the GPU", "fp32"):choices({ "fp32", "tf32", "bf16" })
 parser:option("--seed", "for the first weights and the shuffling", "1"):convert(tonumber)
 parser:option("--model", "where to save the model", "digits.safetensors")
 local args = parser:parse()
@@ -37,8 +38,8 @@ if #inputs == 0 or #tests == 0 then
     nerv.error("%s needs DIGIT_SPEAKER_TAKE.wav files: takes 0 to 4 to test on, and later ones to train on", args.dir)
 end
 
-local trainer =
-    nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = nerv.optim.sgd({ lrate = 0.05, momentum = 0.9 }) })
+local sgd = nerv.optim.sgd({ lrate = 0.05, momentum = 0.9 })
+local trainer = nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = sgd, precision = args.precision })
 trainer:fit({ input = nerv.vcat(inputs), target = nerv.vcat(labels) }, {
     epochs = 6,
     batch_size = 256,

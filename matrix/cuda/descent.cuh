@@ -56,7 +56,7 @@ public:
         return q;
     }
 
-    __device__ void store(float* to, Quad q) const {
+    __device__ void store(void* to, Quad q) const {
         asm volatile("st.global.L2::cache_hint.v4.f32 [%0], {%1,%2,%3,%4}, %5;" ::"l"(to), "f"(q.at[0]), "f"(q.at[1]),
                      "f"(q.at[2]), "f"(q.at[3]), "l"(policy_));
     }

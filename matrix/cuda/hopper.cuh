@@ -47,11 +47,13 @@ public:
 
     /// Waits for the end of a phase. The first is 0.
     __device__ void wait(int phase) {
-        for (unsigned ended = 0; ended == 0;) {
+        for (;;) {
+            unsigned ended = 0;
             asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
                          : "=r"(ended)
                          : "r"(shared_address(this)), "r"(phase % 2)
                          : "memory");
+            if (ended != 0) return;
         }
     }
 

@@ -49,9 +49,11 @@ struct alignas(sizeof(T) * kSize) Pack {
     /// `to` is in global memory. The compiler would split a plain assignment into one store for each element.
     __device__ void store(T* to, WholePack /*count*/) const {
         if constexpr (sizeof(Pack) == 16) {
-            __stwb(reinterpret_cast<uint4*>(to), std::bit_cast<uint4>(*this));
+            const auto [a, b, c, d] = std::bit_cast<uint4>(*this);
+            asm volatile("st.global.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(a), "r"(b), "r"(c), "r"(d) : "memory");
         } else if constexpr (sizeof(Pack) == 8) {
-            __stwb(reinterpret_cast<uint2*>(to), std::bit_cast<uint2>(*this));
+            const auto [a, b] = std::bit_cast<uint2>(*this);
+            asm volatile("st.global.v2.b32 [%0], {%1,%2};" ::"l"(to), "r"(a), "r"(b) : "memory");
         } else {
             *reinterpret_cast<Pack*>(to) = *this;
         }

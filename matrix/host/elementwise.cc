@@ -16,59 +16,75 @@ namespace {
 
 #include "kernels/elementwise_formulas.h"
 
+// Applies a formula along rows. An argument either runs along the row, from `in_`, or is the same throughout it.
 template <class Formula, ElementwiseOp kOp, class C>
-HWY_NOINLINE void map_rows(const kernels::Elementwise& kernel, bool streams) {
-    constexpr ElementwiseInfo kInfo = info_of(kOp);
-    constexpr int kArguments = kInfo.operands + kInfo.parameters;
-    constexpr int kOutputs = kInfo.outputs();
-    const hn::ScalableTag<C> d;
-    using V = hn::Vec<decltype(d)>;
-    const Index ncol = kernel.outputs[0].ncol;
-
-    V fixed[kArguments];
-    for (int k = 0; k < kArguments; ++k) {
-        const double number = k < kInfo.operands ? kernel.sources[k].number : kernel.parameters[k - kInfo.operands];
-        fixed[k] = hn::Set(d, convert<C>(number));
+class RowMapper {
+public:
+    HWY_INLINE explicit RowMapper(const kernels::Elementwise& kernel) : kernel_(kernel) {
+        for (int k = 0; k < kArguments; ++k) {
+            const double number = k < kOperands ? kernel.sources[k].number : kernel.parameters[k - kOperands];
+            fixed_[k] = hn::Set(D(), convert<C>(number));
+        }
     }
-    for (Index i = 0; i < kernel.outputs[0].nrow; ++i) {
-        const C* in[kArguments] = {};
-        for (int k = 0; k < kInfo.operands; ++k) {
-            const kernels::Source& source = kernel.sources[k];
+
+    HWY_INLINE void map_row(Index i, bool streams) {
+        move_to(i);
+        const Index ncol = kernel_.outputs[0].ncol;
+        const C* watched = in_[0] != nullptr ? in_[0] : out_[0];
+        // A streamed vector must be aligned, so a row may begin with a short one as well as end with one.
+        Index part = streams ? -(reinterpret_cast<std::uintptr_t>(out_[0]) / sizeof(C)) % lanes(D()) : 0;
+        for (Index j = 0; j < ncol; part = ncol - j) {
+            if (part > 0) map_vector(j, std::min(part, ncol), false);
+            for (j += part; j + lanes(D()) <= ncol; j += lanes(D())) {
+                prefetch_beyond(watched + j);
+                map_vector(j, lanes(D()), streams);
+            }
+        }
+    }
+
+private:
+    using D = hn::ScalableTag<C>;
+    static constexpr int kOperands = info_of(kOp).operands;
+    static constexpr int kArguments = kOperands + info_of(kOp).parameters;
+    static constexpr int kOutputs = info_of(kOp).outputs();
+
+    HWY_INLINE void move_to(Index i) {
+#pragma GCC unroll 8
+        for (int k = 0; k < kOperands; ++k) {
+            const kernels::Source& source = kernel_.sources[k];
             if (source.data == nullptr) continue;
             const C* row = static_cast<const C*>(source.data) + i * source.row_step;
             if (source.col_step == 0) {
-                fixed[k] = hn::Set(d, *row);
+                fixed_[k] = hn::Set(D(), *row);
             } else {
-                in[k] = row;
+                in_[k] = row;
             }
         }
-        C* out[kOutputs];
-        for (int k = 0; k < kOutputs; ++k) out[k] = kernel.outputs[k].row<C>(i);
-
-        const C* watched = in[0] != nullptr ? in[0] : out[0];
-        Index j = 0;
-        const auto compute = [&](V* values, Index count) NERV_INLINE_LAMBDA {
-#pragma GCC unroll 8
-            for (int k = 0; k < kArguments; ++k) values[k] = in[k] ? load_up_to(d, in[k] + j, count) : fixed[k];
-            evaluate<Formula>(values, std::make_index_sequence<kArguments>());
-        };
-        // A streamed vector must be aligned, so a row may begin with a short one as well as end with one.
-        Index part = streams ? -(reinterpret_cast<std::uintptr_t>(out[0]) / sizeof(C)) % lanes(d) : 0;
-        for (V values[kArguments]; j < ncol; part = ncol - j) {
-            if (part > 0) {
-                compute(values, std::min(part, ncol));
-                for (int k = 0; k < kOutputs; ++k) store_up_to(values[k], d, out[k] + j, std::min(part, ncol));
-            }
-            for (j += part; j + lanes(d) <= ncol; j += lanes(d)) {
-                prefetch_beyond(watched + j);
-                compute(values, lanes(d));
 #pragma GCC unroll 2
-                for (int k = 0; k < kOutputs; ++k) {
-                    streams ? hn::Stream(values[k], d, out[k] + j) : hn::StoreU(values[k], d, out[k] + j);
-                }
-            }
+        for (int k = 0; k < kOutputs; ++k) out_[k] = kernel_.outputs[k].row<C>(i);
+    }
+
+    HWY_INLINE void map_vector(Index j, Index count, bool streams) const {
+        hn::Vec<D> values[kArguments];
+#pragma GCC unroll 8
+        for (int k = 0; k < kArguments; ++k) values[k] = in_[k] ? load_up_to(D(), in_[k] + j, count) : fixed_[k];
+        evaluate<Formula>(values, std::make_index_sequence<kArguments>());
+#pragma GCC unroll 2
+        for (int k = 0; k < kOutputs; ++k) {
+            streams ? hn::Stream(values[k], D(), out_[k] + j) : store_up_to(values[k], D(), out_[k] + j, count);
         }
     }
+
+    const kernels::Elementwise& kernel_;
+    hn::Vec<D> fixed_[kArguments];
+    const C* in_[kArguments] = {};
+    C* out_[kOutputs] = {};
+};
+
+template <class Formula, ElementwiseOp kOp, class C>
+HWY_NOINLINE void map_rows(const kernels::Elementwise& kernel, bool streams) {
+    RowMapper<Formula, kOp, C> mapper(kernel);
+    for (Index i = 0; i < kernel.outputs[0].nrow; ++i) mapper.map_row(i, streams);
     if (streams) end_streaming();
 }
 

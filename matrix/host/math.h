@@ -89,7 +89,7 @@ HWY_INLINE V exp_of_floats(V x) {
     const V rounder = constant<V>(0x1.8p23 + 2 * 127);
     const V rounded = hn::MulAdd(x, constant<V>(std::numbers::log2e), rounder);
     const V n = rounded - rounder;
-    constexpr double kShortLn2 = 0x1.63p-1;
+    constexpr double kShortLn2 = 355.0 / 512;
     const V r = hn::MulAdd(n, constant<V>(kShortLn2 - std::numbers::ln2), hn::MulAdd(n, constant<V>(-kShortLn2), x));
 
     // A minimax fit of (e^r - 1 - r) / r^2, whose error in e^r is 3e-9.
@@ -190,9 +190,7 @@ HWY_INLINE Index lanes(D d) {
 }
 
 /// Asks for the memory a kilobyte on. The processor's own prefetching does not reach far enough to keep one core fed.
-HWY_INLINE void prefetch_beyond(const void* place) {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + 1024));
-}
+HWY_INLINE void prefetch_beyond(const void* place) { __builtin_prefetch(static_cast<const char*>(place) + 1024); }
 
 /// Loads up to `count` elements, and gives the lanes beyond them the value `filler`.
 template <class D, class T>
