@@ -1,7 +1,8 @@
-// nerv.read_mlf, and an MLF that gives one transcription at a time.
+// nerv.read_mlf, and the class of each frame for TNetReader.
 #include "bind/mlf.h"
 
 #include "bind/registry.h"
+#include "io/frame_labels.h"
 #include "io/load.h"
 
 namespace nerv::bind {
@@ -26,20 +27,32 @@ int read_mlf(Call& call) {
     return push_transcriptions(call, *io::open_mlf(call.string(1, "the path")));
 }
 
-int open_mlf(Call& call) {
-    return call.push_object("mlf", io::open_mlf(call.string(1, "the path"), call.string(2, "the extension")));
+// (path, extension, list)
+int open_frame_labels(Call& call) {
+    auto mlf = io::open_mlf(call.string(1, "the path"), call.string(2, "the extension"));
+    return call.push_object("mlf", std::make_shared<io::FrameLabels>(std::move(mlf), call.string(3, "the list")));
 }
 
-// Nothing, for a key that the file lacks.
-int labels(Call& call) {
-    const auto mlf = call.object<io::Mlf>(1, "the file", "an MLF");
-    const std::string_view key = call.bytes(2, "the key");
-    return mlf->has(key) ? push_labels(call, mlf->labels(key)) : 0;
+// (labels, the MLF's folder of label files, logical name, frames, period). Labels may run past the last frame.
+int frame_labels(Call& call) {
+    const auto labels = call.object<io::FrameLabels>(1, "the labels", "those of an MLF");
+    const std::string folder = call.string(2, "the folder");
+    const std::string name = call.string(3, "the name");
+    const Index frames = call.integer(4, "the frames");
+    const std::string path = io::without_extension(name);
+    const std::string in_folder = folder + path.substr(path.rfind('/') + 1);
+    const auto key = !folder.empty() && labels->mlf().has(in_folder) ? in_folder : labels->key_for(path);
+    if (!key) fail("it has no labels for ", name);
+    const auto found = labels->expand(*key, call.number(5, "the period"), frames);
+    if (const auto* fault = std::get_if<std::string>(&found)) fail(name, ": ", *fault);
+    const auto& row = std::get<Matrix>(found);
+    if (row.ncol() < frames) fail(name, ": its frame ", row.ncol(), " of ", frames, " has no label");
+    return call.push(row.reshaped(frames, 1));
 }
 
 const Bindings kRegistered([] {
     define("files", {{"read_mlf", read_mlf}});
-    define("mlf", {{"open", open_mlf}, {"labels", labels}});
+    define("mlf", {{"open", open_frame_labels}, {"frame_labels", frame_labels}});
 });
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "corpus/inputs.h"
+#include "io/frame_labels.h"
 
 namespace nerv::corpus {
 
@@ -34,14 +35,10 @@ private:
     using Numbers = std::unordered_map<std::string, Index>;
 
     void read_alignments(io::Table& table, const Poll& poll);
-    void read_list(const std::string& path);
-    std::optional<std::string> key_in_mlf(const std::string& key, const std::optional<std::string>& name) const;
-    std::variant<Index, Skip> expand(const std::vector<io::Label>& transcription, double period);
 
     io::Spool spool_;
     Numbers positions_;
-    std::shared_ptr<io::Mlf> mlf_;
-    Numbers classes_;
+    std::optional<io::FrameLabels> mlf_;
     Index listed_ = 0;
 };
 

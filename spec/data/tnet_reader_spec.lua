@@ -73,10 +73,10 @@ describe("nerv.TNetReader", function()
         for body, cause in pairs {
             ['"b.lab"\n.\n'] = "has no labels for data/a.fea",
             ['"a.lab"\n0 200000 x\n.\n'] = "frame 2 of 3 has no label",
-            ['"a.lab"\n0 100000 x\n200000 300000 x\n.\n'] = "frame 1 of 3 has no label",
+            ['"a.lab"\n0 100000 x\n200000 300000 x\n.\n'] = "data/a.fea: its frame 1 has no label",
             ['"a.lab"\n0 200000 x\n100000 300000 y\n.\n'] = "frame 1 has two labels",
-            ['"a.lab"\n0 300000 z\n.\n'] = "z is not in",
-            ['"a.lab"\nx\n.\n'] = "x has no times",
+            ['"a.lab"\n0 300000 z\n.\n'] = '"z" is not in the list',
+            ['"a.lab"\nx\n.\n'] = '"x" has no times',
         } do
             support.raises(function() labels_from(body) end, "tnet_reader_spec.lua", cause)
         end

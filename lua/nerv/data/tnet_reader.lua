@@ -1,10 +1,10 @@
 require("nerv.data")
-local FrameLabels = require("nerv.files.frame_labels")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local htk_config = require("nerv.files.htk_config")
 local matrix = require("nerv.matrix")
+local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 local params = require("nerv.params")
 
@@ -20,7 +20,7 @@ local params = require("nerv.params")
 ---@field gconf table
 ---@field _conf table
 ---@field _convert (fun(features: nerv.Matrix, kind: string): nerv.Matrix)?
----@field _labels table<string, nerv.FrameLabels>
+---@field _labels table<string, fun(name: string, frames: integer, period: number): nerv.Matrix>
 ---@field _next_utterance fun(): string?, nerv.Matrix, nerv.FileInfo
 local TNetReader = class.define("nerv.TNetReader", "nerv.DataReader")
 
@@ -46,7 +46,10 @@ local function open_labels(name, given)
     local where = "TNetReader: mlfs." .. checks.value("TNetReader", "each key of mlfs", name, checks.string)
     local conf = checks.options(where, given, MLF_CONF)
     local file = checks.value(where, "file", conf.file, checks.string)
-    return FrameLabels(file, checks.value(where, "format_arg", conf.format_arg, checks.string), conf.dir, conf.ext)
+    local list = checks.value(where, "format_arg", conf.format_arg, checks.string)
+    local labels = errors.as("TNetReader", native.mlf.open, file, conf.ext or "", list)
+    local folder = (conf.dir or ""):gsub("^%*/?", ""):gsub("([^/])$", "%1/")
+    return function(...) return errors.as("TNetReader: " .. file, native.mlf.frame_labels, labels, folder, ...) end
 end
 
 ---@param gconf { cumat_type: nerv.MatrixClass?, mmat_type: nerv.MatrixClass? }
@@ -97,7 +100,7 @@ function TNetReader:get_data()
     local conf, Host, data = self._conf, self.gconf.mmat_type or nerv.MMatrixFloat, {}
     local period = info.period ~= 0 and info.period or TEN_MILLISECONDS
     for _, name in ipairs(checks.sorted_keys(self._labels)) do
-        data[name] = self._labels[name]:column(info.name, features:nrow(), period):to(Host)
+        data[name] = self._labels[name](info.name, features:nrow(), period):to(Host)
     end
 
     if self._convert then features = self._convert(features, info.kind or "USER") end
