@@ -8,10 +8,11 @@ namespace {
 
 // Takes a matrix on the GPU in question, and what an earlier call returned, if there was one.
 int share_workspace(Call& call) {
-    const Device device = call.self().device();
-    if (device.is_host() || current_capture() == nullptr) fail("nothing is being captured");
     std::optional<Matrix> room;
     if (!call.is_absent(2)) room = call.matrix(2, "the workspace");
+    if (room && room->nrow() != 1) call.reject(2, "the workspace", "one row");
+    const Device device = call.self().device();
+    if (device.is_host() || current_capture() == nullptr) fail("nothing is being captured");
     launch(device, kernels::ShareWorkspace{&room});
     return room ? call.push(*room) : 0;
 }

@@ -1,5 +1,6 @@
 local gpu = require("spec.support.gpu")
 local kit = require("spec.sequence.kit")
+local native = require("nerv.native")
 local support = require("spec.support")
 local training = require("spec.support.training")
 
@@ -201,6 +202,13 @@ support.on_each_device("a step on utterances", function(device)
             "the target must be 4x1"
         )
         support.near(before, training.weights(net))
+    end)
+end)
+
+describe("the workspace that graphs share", function()
+    it("cannot be a matrix that is wide enough, but has no rows", function()
+        local empty = nerv.MMatrixByte(0, 2 ^ 30)
+        support.raises(function() native.cuda.share_workspace(empty, empty) end, "the workspace must be one row")
     end)
 end)
 
