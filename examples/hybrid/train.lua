@@ -34,4 +34,4 @@ nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = optimizer }):fit(train, 
     schedule = nerv.optim.newbob(),
     checkpoint = args.dir,
 })
-if nerv.dist.rank() == 0 then net:save(args.dir .. "/final.safetensors") end
+net:save(args.dir .. "/final.safetensors")

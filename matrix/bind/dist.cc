@@ -52,6 +52,14 @@ int barrier(Call& /*call*/) {
     return 0;
 }
 
+// Whether this is a rank other than 0, which has then waited for that one. It does not join the others.
+int yield_to_first(Call& call) {
+    Group* group = Group::joined();
+    const bool yields = group != nullptr && group->rank() > 0;
+    if (yields) group->wait_for_first();
+    return call.push(yields);
+}
+
 int begin_sum(Call& call) {
     const Matrix& m = call.matrix(1, "the bucket");
     if (Group* group = Group::get()) group->begin_sum(m);
@@ -79,6 +87,7 @@ const Bindings kRegistered([] {
                     {"broadcast", broadcast},
                     {"broadcast_text", broadcast_text},
                     {"barrier", barrier},
+                    {"yield_to_first", yield_to_first},
                     {"begin_sum", begin_sum},
                     {"finish_sums", finish_sums},
                     {"why_no_nccl", why_no_nccl}});

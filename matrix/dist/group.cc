@@ -16,6 +16,8 @@
 namespace nerv::dist {
 namespace {
 
+Group* joined_group = nullptr;
+
 Mpi* open_mpi() {
     const std::string path = library_folder() + "/libnerv_mpi.so";
     if (!std::filesystem::exists(path)) {
@@ -31,7 +33,7 @@ Type carrier_of(Type type) { return type == Type::Float || type == Type::Long ? 
 }  // namespace
 
 struct Group::Intent {
-    enum Kind : std::uint8_t { allreduce, broadcast, message, barrier, leave };
+    enum Kind : std::uint8_t { allreduce, broadcast, message, barrier, wait, leave };
 
     Kind kind;
     Index argument = 0;
@@ -56,8 +58,11 @@ Group* Group::get() {
         fail(launched_size(), " processes were started, but MPI finds ", group->size(),
              "; use the mpirun of the MPI that nerv was built with");
     }
+    joined_group = group;
     return group;
 }
+
+Group* Group::joined() { return joined_group; }
 
 void Group::leave(int status, void* group) {
     Group& self = *static_cast<Group*>(group);
@@ -77,16 +82,21 @@ void Group::leave(int status, void* group) {
 
 // The maxima of each field and of its negative show, in one small collective, whether all ranks gave the same.
 void Group::agree(const Intent& intent) {
-    if (!departed_) {
+    while (!departed_) {
         const std::array<Index, 5> fields{intent.kind, intent.argument, intent.nrow, intent.ncol, intent.matrix_class};
-        std::array<Index, 2 * fields.size() + 1> own{};
+        constexpr std::size_t kWaits = 2 * fields.size();
+        std::array<Index, kWaits + 2> own{};
         for (std::size_t k = 0; k < fields.size(); ++k) {
             own[2 * k] = fields[k];
             own[2 * k + 1] = -fields[k];
         }
+        own[kWaits] = intent.kind == Intent::wait ? 1 : 0;
         own.back() = intent.kind == Intent::leave ? rank() : -1;
         auto all = own;
         mpi_->allreduce({all.data(), 1, all.size(), all.size(), Type::Long}, Combine::max);
+        if (intent.kind == Intent::wait) return;
+        // A rank that was only waiting has yet to say what it will do.
+        if (all[kWaits] == 1) continue;
         if (std::equal(own.begin(), own.end() - 1, all.begin())) return;
         if (all.back() < 0) {
             fail("rank ", rank(),
@@ -149,6 +159,8 @@ std::string Group::broadcast(std::string text) {
 }
 
 void Group::barrier() { enter({Intent::barrier}); }
+
+void Group::wait_for_first() { enter({Intent::wait}); }
 
 // MPI's own non-blocking collectives move only while some MPI call is running, and so would overlap nothing.
 void Group::begin_sum(const Matrix& m) {

@@ -16,6 +16,8 @@ class Group {
 public:
     /// Loads MPI and joins the others, on first use. Null in a process that was started alone.
     static Group* get();
+    /// Null until then.
+    static Group* joined();
 
     int rank() const { return mpi_->rank(); }
     int size() const { return mpi_->size(); }
@@ -25,6 +27,9 @@ public:
     void broadcast(const Matrix& m, int root);
     std::string broadcast(std::string text);
     void barrier();
+    /// For a rank other than 0: waits until rank 0 has come to its next exchange, or to its end. No other rank need
+    /// call it.
+    void wait_for_first();
 
     /// Starts to sum a contiguous Float matrix of the host, on another thread. Any other call waits for that.
     void begin_sum(const Matrix& m);

@@ -10,7 +10,7 @@ local corpus = nerv.corpus({ input = arg[1], target = arg[2], transform = transf
 local net = nn.sequential({ nn.affine(8), nn.relu(), nn.affine(5) }, { dim_in = corpus.dim, device = "host" })
 local trainer = nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = nerv.optim.sgd({ lrate = 0.1 }) })
 trainer:fit(corpus, { epochs = 2, batch_size = 20, validation = corpus })
-if nerv.dist.rank() == 0 then net:save(arg[3]) end
+net:save(arg[3])
 ]]
 
 describe("a corpus under mpirun #slow", function()

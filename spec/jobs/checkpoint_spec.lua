@@ -140,6 +140,7 @@ describe("a checkpoint", function()
             { { frames = 99 }, {}, "the data's frames is 100 there, and 99 here" },
             { {}, { batch_size = 8 }, "batch_size is 16 there, and 8 here" },
             { {}, { schedule = optim.cosine() }, "the schedule is newbob there, and cosine here" },
+            { {}, { validation = select(2, kit.setup({})) }, "the validation data's frames is 23 there, and 100 here" },
         }) do
             case[2].checkpoint = folder
             raises(function() kit.fit(case[1], case[2]) end, "kit.lua", path, "a different run", case[3])
@@ -154,6 +155,7 @@ describe("a checkpoint", function()
             { "", path },
             { whole:gsub('(checkpoint_version":")1', "%12"), 'format "2"' },
             { whole:gsub("is_over", "is_ovum"), "it is damaged: is_over" },
+            { whole:gsub("place", "plaza"), "it is damaged: epoch" },
             { whole:gsub("recorded", "recarded"), "it is damaged: epoch" },
             { whole:gsub('"mean/affine1.bias"', '"meat/affine1.bias"'), "mean/affine1.bias" },
         }) do
@@ -161,6 +163,36 @@ describe("a checkpoint", function()
             raises(function() kit.fit({}, { checkpoint = folder }) end, "cannot resume", case[#case])
             assert.equal(case[1], support.read_file(path))
         end
+    end)
+
+    it("takes other validation data, unless the schedule compares its losses", function()
+        local options = { checkpoint = support.scratch_folder(), schedule = function() return 0.01 end, epochs = 1 }
+        kit.fit({}, options)
+        options.validation, options.epochs = select(2, kit.setup({})), 2
+        near(2, #select(2, kit.fit({}, options)))
+    end)
+
+    it("leaves another program's metrics alone, but replaces its own that have no checkpoint", function()
+        local metrics = folder .. "/metrics.jsonl"
+        os.remove(path)
+        for _, own in ipairs({ support.read_file(metrics), '{"eve', ("\0"):rep(40) }) do
+            support.write_file(metrics, own)
+            kit.fit({}, { checkpoint = folder, epochs = 1 })
+            near(4, #kit.metrics(folder))
+            os.remove(path)
+        end
+        support.write_file(metrics, '{"loss":1}\n')
+        raises(function() kit.fit({}, { checkpoint = folder }) end, metrics, "was not written by nerv")
+        assert.equal('{"loss":1}\n', support.read_file(metrics))
+    end)
+
+    it("may be in a folder whose name is like a Kaldi specifier", function()
+        local script = 'package.path = arg[1] .. "/?.lua;" .. package.path; local fit = require("spec.jobs.kit").fit '
+            .. 'for epochs = 1, 2 do fit({}, { checkpoint = "ark,t:1", epochs = epochs }) end'
+        support.write_file(folder .. "/train.lua", script)
+        local result = support.shell(('root=$PWD; cd %s && "$root/nerv" train.lua "$root"'):format(folder))
+        assert.matches("resuming after step 7.*epoch 2/2", result.err)
+        assert.equal(0, result.status, result.err)
     end)
 
     it("has metrics of every few steps and of each epoch, and restores the epochs' if the file is lost", function()

@@ -83,6 +83,24 @@ describe("ranks on the host #slow", function()
         near(finish(2, support.scratch_folder(), ""), resumed)
     end)
 
+    it("leave saving a model to rank 0, and can then all load it", function()
+        local folder = support.scratch_folder()
+        local result = launch(3, "spec/jobs/saving.lua " .. folder)
+        assert.equal(0, result.status, result.err)
+        assert.same({ "exported0", "guarded", "last", "saved0", "shared" }, nerv.list_folder(folder))
+    end)
+
+    it("refuse to train on data of their own, or at rates of their own", function()
+        for settings, cause in pairs({
+            ["frames = 100 - nerv.dist.rank()"] = "rank 1 differs\n  the data's frames is 100 there, and 99 here",
+            ["optimizer = nerv.optim.sgd({ lrate = 1 + nerv.dist.rank() })"] = "learning rates run from 1 to 2",
+        }) do
+            local result = job(2, support.scratch_folder(), settings)
+            assert.is_true(result.status ~= 0 and result.status ~= 124, result.err)
+            assert.matches(cause, result.err)
+        end
+    end)
+
     it("resume what one process began, and all hear of a checkpoint that is refused", function()
         local folder = support.scratch_folder()
         job(1, folder, "at = 10, signal = 15")

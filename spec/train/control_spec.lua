@@ -98,6 +98,19 @@ support.on_each_device("the control of a run", function(device)
         near({ 2, 4 }, column(history, "step"))
     end)
 
+    it("keeps its own records, whatever a schedule or a callback does to theirs", function()
+        local trainer, data = setup(device, optim.sgd({ lrate = 0.1 }))
+        local history = trainer:fit(data, {
+            epochs = 3,
+            schedule = function(_, records)
+                table.sort(records, function(a, b) return a.epoch > b.epoch end)
+                return 0.1
+            end,
+            on_epoch = function(record) record.epoch = 0 end,
+        })
+        near({ 1, 2, 3 }, column(history, "epoch"))
+    end)
+
     it("names the first step whose loss is not finite, though it looks only now and then", function()
         for _, optimizer in ipairs({ optim.sgd({ lrate = 0.1 }), optim.adam() }) do
             local trainer, data, net = setup(device, optimizer)
@@ -122,6 +135,9 @@ support.on_each_device("the control of a run", function(device)
         raises(function() trainer:fit(data, { schedule = optim.newbob }) end, "control_spec.lua")
         raises(function() trainer:fit(data, { schedule = "newbob" }) end, "schedule must be")
         raises(function() trainer:fit(data, { checkpoint = "" }) end, "checkpoint must be")
+        raises(function()
+            trainer:fit(data, { on_epoch = function() return "Stop" end })
+        end, '"pause", not "Stop"')
         raises(function() optim.cosine({ warmup = 3 }) end, 'unknown option "warmup"')
         raises(function() optim.newbob({ factor = 1 }) end, "factor must be")
         local narrow = { input = data.input:cols(0, 5), target = data.target }

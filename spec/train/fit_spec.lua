@@ -53,6 +53,19 @@ support.on_each_device("trainer:fit", function(device)
         assert.is_false(batches[7].training)
     end)
 
+    it("equals step on the same batches, the short one too", function()
+        local fitted, stepped = training.network(device, { 6, 8, 3 }), training.network(device, { 6, 8, 3 })
+        local x, labels = training.batch(support.host, 23, 6, 3)
+        trainer_for(fitted, 0.1):fit({ input = x, target = labels }, { batch_size = 10, seed = 3 })
+        local trainer, order = trainer_for(stepped, 0.1), require("nerv.train.feed").order(23, 3, 1)
+        x, labels = x:create():gather_rows(x, order), labels:create():gather_rows(labels, order)
+        for first = 0, 20, 10 do
+            local stop = math.min(first + 10, 23)
+            trainer:step(x:rows(first, stop), labels:rows(first, stop))
+        end
+        near(training.weights(stepped), training.weights(fitted))
+    end)
+
     it("follows a schedule", function()
         local net = training.network(device, { 6, 3 })
         local x, labels = training.batch(device, 50, 6, 3)

@@ -94,7 +94,7 @@ function Corpus:__init(settings)
     end
     self._native = errors.as("corpus", native.corpus.open, request, transform:_native(), interrupt.check)
 
-    local summary = native.corpus.summary(self._native)
+    local summary = errors.as("corpus", native.corpus.summary, self._native)
     if settings.buffer_bytes < summary.least_bytes then
         errors.raise("corpus: buffer_bytes must be at least %d, to hold the longest utterance", summary.least_bytes)
     end

@@ -2,6 +2,7 @@
 local checks = require("nerv.checks")
 local errors = require("nerv.errors")
 local matrix = require("nerv.matrix")
+local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 local support = require("nerv.layers.support")
 
@@ -188,6 +189,7 @@ function exchange.export(net, path, options)
     local tensors = tensors_of("export", net, settings)
     local metadata = settings.layout == "torch" and { format = "pt" } or nil
     checks.value("export", "the path", path, checks.string)
+    if native.dist.yield_to_first() then return end
     local file = nerv.writer(path, { format = "safetensors", metadata = metadata })
     for _, tensor in ipairs(tensors) do
         file:write(tensor.key, in_their_order(tensor), { shape = tensor.shape })

@@ -6,6 +6,7 @@ local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local json = require("nerv.json")
+local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 
 local model_file = {}
@@ -25,6 +26,7 @@ function model_file.save(path, net)
     }
     model.layers, model.params = writer.layers, writer.params
     local header = { ["nerv.format_version"] = tostring(FORMAT_VERSION), ["nerv.model"] = json.encode(model) }
+    if native.dist.yield_to_first() then return end
     nerv.save(path, writer.tensors, { format = "safetensors", metadata = header })
 end
 

@@ -161,7 +161,7 @@ end
 ---@return nerv.NetworkStream
 function Network:stream() return Stream(checks.receiver("stream", self, NETWORK)) end
 
----Writes the layers, weights, transform and metadata to a safetensors file.
+---Writes the layers, weights, transform and metadata to a safetensors file. Under mpirun only rank 0 writes it.
 ---```lua
 ---net:save("model.safetensors")
 ---print(nn.load("model.safetensors").dim_out) --> 10

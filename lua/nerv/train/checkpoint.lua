@@ -2,6 +2,7 @@
 -- that went. docs/checkpoints.md describes the format.
 local checks = require("nerv.checks")
 local class = require("nerv.class")
+local description = require("nerv.train.description")
 local dist = require("nerv.dist")
 local errors = require("nerv.errors")
 local json = require("nerv.json")
@@ -14,14 +15,17 @@ local state = require("nerv.train.state")
 ---@field private folder string
 ---@field private description table<string, string>
 ---@field private handle userdata? on rank 0
----@overload fun(folder: string, description: table<string, string>): nerv.Checkpoint
+---@overload fun(folder: string, described: table<string, string>): nerv.Checkpoint
 local Checkpoint = class.internal("nerv.Checkpoint")
 
 local FORMAT_VERSION, METRICS_VERSION = 1, 1
-local DIFFERENCES_SHOWN = 5
+local METRICS_START = '{"event":"start"'
+local FOREIGN = "it belongs to a different run; give this one another folder"
 
-function Checkpoint:__init(folder, description)
-    self.folder, self.path, self.description = folder, folder .. "/checkpoint.safetensors", description
+function Checkpoint:__init(folder, described)
+    -- Otherwise the files in a folder such as "ark:1" would be taken for Kaldi specifiers.
+    if folder:find("^[^/]*:") then folder = "./" .. folder end
+    self.folder, self.path, self.description = folder, folder .. "/checkpoint.safetensors", described
     dist._on_first(function()
         local handle, is_locked = errors.as("fit", native.run_folder.open, folder)
         if not is_locked then
@@ -61,23 +65,6 @@ function Checkpoint:rewind_metrics(bytes, history)
     end
 end
 
-local function require_same(saved, current)
-    local names, lines = {}, {}
-    for _, description in ipairs({ saved, current }) do
-        for name in pairs(description) do
-            names[name] = saved[name] ~= current[name] or nil
-        end
-    end
-    local differing = checks.sorted_keys(names)
-    if #differing == 0 then return end
-    for k = 1, math.min(#differing, DIFFERENCES_SHOWN) do
-        local name = differing[k]
-        lines[k] = ("%s is %s there, and %s here"):format(name, saved[name] or "missing", current[name] or "missing")
-    end
-    if #differing > #lines then table.insert(lines, ("and %d more"):format(#differing - #lines)) end
-    errors.raise("it belongs to a different run; give this one another folder\n  %s", table.concat(lines, "\n  "))
-end
-
 ---@private
 ---@return table saved, table<string, nerv.Matrix>
 function Checkpoint:read(file, rules, wanted)
@@ -93,7 +80,8 @@ function Checkpoint:read(file, rules, wanted)
     end
     local saved =
         checks.value("it is damaged", "its state", json.decode(header["nerv.checkpoint"] or "0"), checks.table)
-    require_same(checks.value("it is damaged", "its description", saved.description, checks.table), self.description)
+    checks.value("it is damaged", "its description", saved.description, checks.table)
+    description.require_same(FOREIGN, saved.description, self.description)
     checks.value("it is damaged", "metrics_bytes", saved.metrics_bytes, checks.whole)
     for _, name in ipairs(checks.sorted_keys(rules)) do
         checks.value("it is damaged", name, saved[name], rules[name])
@@ -116,10 +104,25 @@ function Checkpoint:exists()
     return false
 end
 
+-- A crash may have cut our own first line short, or left zeros in its place.
+---@private
+function Checkpoint:refuse_foreign_metrics()
+    local path = self.folder .. "/metrics.jsonl"
+    local file = io.open(path, "rb")
+    if not file then return end
+    local start = (file:read(#METRICS_START) or ""):match("^%Z*")
+    file:close()
+    if start == METRICS_START:sub(1, #start) then return end
+    errors.raise("fit: %s was not written by nerv; move it, or give this run another folder", path)
+end
+
 -- No matrix changes until the whole file has been read.
 ---@private
 function Checkpoint:load_here(rules, wanted)
-    if not self:exists() then return self:rewind_metrics(nil, {}) end
+    if not self:exists() then
+        self:refuse_foreign_metrics()
+        return self:rewind_metrics(nil, {})
+    end
     local file
     local succeeded, saved, tensors = pcall(function()
         file = nerv.open(self.path, { format = "safetensors" })

@@ -37,9 +37,9 @@ local utterances = require("nerv.nn.utterances")
 ---@field identity table plain data; a checkpoint of a feed with another identity is refused
 ---@field frames integer? in an epoch, over all ranks, if known
 ---@field done number? the share of the epoch that has been dealt, where `frames` is not known
----@field start fun(self: nerv.Feed, epoch: integer, place: any) goes to a place, or without one to the beginning
+---@field start fun(self: nerv.Feed, epoch: integer, place: integer?) goes to a place, or without one to the beginning
 ---@field next fun(self: nerv.Feed): nerv.Batch? nil at the end of the epoch
----@field place fun(self: nerv.Feed): any where the next batch starts, as plain data that is equal on all ranks
+---@field place fun(self: nerv.Feed): integer where the next batch starts, which is equal on all ranks
 ---@field close fun(self: nerv.Feed)
 
 local feeds = {}

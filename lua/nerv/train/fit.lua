@@ -3,6 +3,7 @@ local Checkpoint = require("nerv.train.checkpoint")
 local Run = require("nerv.train.run")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
+local description = require("nerv.train.description")
 local dist = require("nerv.dist")
 local errors = require("nerv.errors")
 local feeds = require("nerv.train.feed")
@@ -75,10 +76,12 @@ local function open_and_run(run, data)
     if settings.validation then
         run.validation = validation.open(trainer, "fit: validation", settings.validation, settings.batch_size)
     end
+    description.require_same_on_all_ranks(run)
     state.spread(trainer)
     run.given, run.best = state.dials(trainer), run.schedule._judges and state.snapshot(trainer) or nil
     if settings.checkpoint then
-        run.checkpoint = Checkpoint(settings.checkpoint, resume.describe(run))
+        -- A schedule that judges remembers a validation loss, which means nothing for other data.
+        run.checkpoint = Checkpoint(settings.checkpoint, description.of(run, run.schedule._judges))
         try_to_resume(run, data)
         native.job.catch_signals(not interrupt.is_watched())
         run.catches_signals = true

@@ -1,7 +1,6 @@
 -- A run as the data and matrices of a checkpoint, and back.
 local checks = require("nerv.checks")
 local dist = require("nerv.dist")
-local json = require("nerv.json")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 local state = require("nerv.train.state")
@@ -20,6 +19,7 @@ end
 local SUMS = { score = checks.finite, correct = checks.finite, weight = checks.nonnegative }
 local EPOCH = with_fields({
     steps = checks.whole,
+    place = checks.whole,
     weight = checks.nonnegative,
     frames = checks.nonnegative,
     seconds = checks.nonnegative,
@@ -38,20 +38,6 @@ local RULES = {
     random = with_fields({ seed = checks.finite, draws = checks.whole }),
     epoch = checks.rule(EPOCH.wanted, function(value) return value == nil or EPOCH.accepts(value) end),
 }
-
----What a checkpoint must agree with.
----@param run nerv.Run
----@return table<string, string>
-function resume.describe(run)
-    local description = state.describe(run.trainer)
-    description.batch_size = ("%d"):format(run.batch_size)
-    description.seed = run.settings.seed and ("%d"):format(run.settings.seed)
-    description["the schedule"] = run.schedule._name
-    for name, value in pairs(run.feed.identity) do
-        description["the data's " .. name] = type(value) == "string" and value or json.encode(value)
-    end
-    return description
-end
 
 -- Between epochs the state to go back to is the current one, so it is not stored twice.
 local function tensors_of(run, lua_random, is_mid_epoch)

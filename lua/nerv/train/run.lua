@@ -34,7 +34,7 @@ local validation = require("nerv.train.validation")
 ---@field seconds number
 ---@field lrate number? of the last step
 ---@field recorded { score: number, correct: number, weight: number } the sums at the last record of the loss
----@field place any of the feed, and `sums` of the tally, at the last checkpoint
+---@field place integer? of the feed, and `sums` of the tally, at the last checkpoint
 ---@field sums nerv.Sums?
 
 ---@class nerv.Run
@@ -51,6 +51,7 @@ local validation = require("nerv.train.validation")
 ---@field given table the trainer's dials when `fit` was called
 ---@field best table<string, nerv.Matrix>? the state that a bad epoch is undone to
 ---@field history nerv.EpochRecord[]
+---@field lent_history nerv.EpochRecord[] for a schedule to read
 ---@field epoch nerv.EpochUnderWay?
 ---@field step integer
 ---@field started number
@@ -67,6 +68,15 @@ Run.HALT = {}
 local SIGINT = 2
 local WISHES = { pause = 1, stop = 2 }
 
+-- Any other kind of value may be the result of a callback's last call, but a string is meant.
+local function number_of(wish)
+    if type(wish) ~= "string" or WISHES[wish] then return WISHES[wish] or 0 end
+    errors.raise('fit: a callback may return "stop" or "pause", not %s', errors.describe(wish))
+end
+
+-- The history goes into checkpoints, so the script gets copies.
+local function copy_of(record) return json.decode(json.encode(record)) end
+
 function Run:__init(trainer, settings)
     self.trainer, self.settings = trainer, settings
     self.schedule = class.is_type(settings.schedule, "nerv.Schedule") and settings.schedule
@@ -74,7 +84,7 @@ function Run:__init(trainer, settings)
     local optimizer = checks.value("fit", "trainer.optimizer", trainer.optimizer, class.rule("nerv.Optimizer"))
     self.context = { optimizer = optimizer, peak = optimizer.lrate, memory = {} }
     self.history, self.step, self.is_over, self.signal, self.started = {}, 0, false, 0, nerv.clock()
-    self.saved = self.started
+    self.saved, self.lent_history = self.started, {}
 end
 
 ---@return number
@@ -119,7 +129,12 @@ function Run:rest(wish, ends_epoch)
     local caught = interrupt.pending() and SIGINT or self.catches_signals and native.job.signal() or 0
     -- A rank without rows has drawn nothing for dropout.
     local seed, own_draws = native.core.random_state()
-    local signal, due, wanted, draws = dist._combine("max", caught, is_due and 1 or 0, WISHES[wish] or 0, own_draws)
+    local rate = checks.value("optimizer", "lrate", self.trainer.optimizer.lrate, checks.nonnegative)
+    local signal, due, wanted, draws, highest, negated_lowest =
+        dist._combine("max", caught, is_due and 1 or 0, number_of(wish), own_draws, rate, -rate)
+    if highest ~= -negated_lowest then
+        errors.raise("fit: the ranks' learning rates run from %s to %s; set it on all alike", -negated_lowest, highest)
+    end
     if draws ~= own_draws then native.core.set_random_state(seed, draws) end
 
     self.signal, self.is_over = signal, self.is_over or wanted == WISHES.stop
@@ -193,7 +208,10 @@ function Run:begin_epoch(number)
     self.context.optimizer = self.trainer.optimizer
     if not self.epoch then
         if self.best then self.best = state.snapshot(self.trainer) end
-        self.schedule:_before_epoch(self.context, number, self.history)
+        for k = #self.lent_history + 1, #self.history do
+            self.lent_history[k] = copy_of(self.history[k])
+        end
+        self.schedule:_before_epoch(self.context, number, self.lent_history)
     end
     local nothing = { score = 0, correct = 0, weight = 0 }
     self.epoch = self.epoch or { steps = 0, weight = 0, frames = 0, seconds = 0, recorded = nothing }
@@ -214,8 +232,7 @@ function Run:end_epoch(record)
     self.history[record.epoch], self.epoch, self.is_over = record, nil, ends
     self.progress:finish(record)
     if self.checkpoint then self.checkpoint:record("epoch", record) end
-    -- A copy, since the history goes into checkpoints.
-    self:rest(self.settings.on_epoch and self.settings.on_epoch(json.decode(json.encode(record))), true)
+    self:rest(self.settings.on_epoch and self.settings.on_epoch(copy_of(record)), true)
 end
 
 function Run:go()

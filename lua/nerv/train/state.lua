@@ -1,10 +1,7 @@
--- All that training changes in a trainer, and a description of all that it does not.
+-- All that training changes in a trainer.
 local checks = require("nerv.checks")
-local class = require("nerv.class")
 local dist = require("nerv.dist")
-local json = require("nerv.json")
 local matrix = require("nerv.matrix")
-local support = require("nerv.layers.support")
 
 local state = {}
 
@@ -92,42 +89,6 @@ function state.set_dials(trainer, dials)
     for name, param in pairs(state.params(trainer)) do
         param.frozen = dials["frozen/" .. name] --[[@as boolean]] or nil
     end
-end
-
-local SHOWN_APART = { id = true, dim_in = true, dim_out = true }
-
-local function describe_layer(layer)
-    local widths = ("%s -> %s"):format(table.concat(layer.dim_in, ", "), table.concat(layer.dim_out, ", "))
-    local words = { layer.id, class.typename(layer), widths }
-    for _, key in ipairs(checks.sorted_keys(layer._conf)) do
-        local value = layer._conf[key]
-        local is_plain, text = pcall(json.encode, value)
-        if is_plain and not SHOWN_APART[key] and not class.typename(value) then
-            table.insert(words, ("%s=%s"):format(key, text))
-        end
-    end
-    return table.concat(words, " ")
-end
-
-local function describe_layers(into, layers, prefix)
-    for k, layer in ipairs(layers) do
-        into[prefix .. k] = describe_layer(layer)
-        describe_layers(into, support.sublayers(layer), prefix .. k .. ".")
-    end
-end
-
----What must be the same for one run's state to serve another. Each key and value can stand in a message.
----@param trainer nerv.Trainer
----@return table<string, string>
-function state.describe(trainer)
-    local loss = trainer._loss --[[@as nerv.Layer]]
-    local description = { ["the loss"] = describe_layer(loss), ["the optimizer"] = trainer.optimizer._kind }
-    describe_layers(description, trainer.net:layers(), "layer ")
-    for name, param in pairs(state.params(trainer)) do
-        local values = param.trans
-        description["parameter " .. name] = ("%s %dx%d"):format(matrix.type_of(values), values:nrow(), values:ncol())
-    end
-    return description
 end
 
 return state

@@ -1,0 +1,95 @@
+-- All that training does not change, as strings by name. A checkpoint serves only a run with its description, and all
+-- ranks must have the same. Checkpoints store it, so other names or wording would make a new format.
+local checks = require("nerv.checks")
+local class = require("nerv.class")
+local dist = require("nerv.dist")
+local errors = require("nerv.errors")
+local json = require("nerv.json")
+local matrix = require("nerv.matrix")
+local state = require("nerv.train.state")
+local support = require("nerv.layers.support")
+
+local description = {}
+
+local DIFFERENCES_SHOWN = 5
+local SHOWN_APART = { id = true, dim_in = true, dim_out = true }
+
+local function describe_layer(layer)
+    local widths = ("%s -> %s"):format(table.concat(layer.dim_in, ", "), table.concat(layer.dim_out, ", "))
+    local words = { layer.id, class.typename(layer), widths }
+    for _, key in ipairs(checks.sorted_keys(layer._conf)) do
+        local value = layer._conf[key]
+        local is_plain, text = pcall(json.encode, value)
+        if is_plain and not SHOWN_APART[key] and not class.typename(value) then
+            table.insert(words, ("%s=%s"):format(key, text))
+        end
+    end
+    return table.concat(words, " ")
+end
+
+local function describe_layers(into, layers, prefix)
+    for k, layer in ipairs(layers) do
+        into[prefix .. k] = describe_layer(layer)
+        describe_layers(into, support.sublayers(layer), prefix .. k .. ".")
+    end
+end
+
+local function describe_data(into, feed, prefix)
+    for name, value in pairs(feed.identity) do
+        into[prefix .. name] = type(value) == "string" and value or json.encode(value)
+    end
+end
+
+---@param run nerv.Run
+---@param with_validation boolean?
+---@return table<string, string>
+function description.of(run, with_validation)
+    local trainer = run.trainer
+    local found = {
+        ["the loss"] = describe_layer(trainer._loss),
+        ["the optimizer"] = trainer.optimizer._kind,
+        ["the schedule"] = run.schedule._name,
+        batch_size = ("%d"):format(run.batch_size),
+        seed = run.settings.seed and ("%d"):format(run.settings.seed),
+    }
+    describe_layers(found, trainer.net:layers(), "layer ")
+    for name, param in pairs(state.params(trainer)) do
+        local values = param.trans
+        found["parameter " .. name] = ("%s %dx%d"):format(matrix.type_of(values), values:nrow(), values:ncol())
+    end
+    describe_data(found, run.feed, "the data's ")
+    if with_validation and run.validation then describe_data(found, run.validation, "the validation data's ") end
+    return found
+end
+
+---Raises an error that says `what`, and then the differences, if there are any.
+---@param what string
+---@param there table<string, string>
+---@param here table<string, string>
+function description.require_same(what, there, here)
+    local names, lines = {}, {}
+    for _, one in ipairs({ there, here }) do
+        for name in pairs(one) do
+            names[name] = there[name] ~= here[name] or nil
+        end
+    end
+    local differing = checks.sorted_keys(names)
+    if #differing == 0 then return end
+    for k = 1, math.min(#differing, DIFFERENCES_SHOWN) do
+        local name = differing[k]
+        lines[k] = ("%s is %s there, and %s here"):format(name, there[name] or "missing", here[name] or "missing")
+    end
+    if #differing > #lines then table.insert(lines, ("and %d more"):format(#differing - #lines)) end
+    errors.raise("%s\n  %s", what, table.concat(lines, "\n  "))
+end
+
+---Ranks with other data or batches could stay in step, and divide each other's gradients by the wrong weight.
+---@param run nerv.Run
+function description.require_same_on_all_ranks(run)
+    if dist.size() == 1 then return end
+    local own = description.of(run, true)
+    local what = "fit: every rank needs the network, the options and all the data of rank 0, but rank %d differs"
+    description.require_same(what:format(dist.rank()), dist._on_first(function() return own end), own)
+end
+
+return description
