@@ -120,18 +120,21 @@ function Run:require_finite_weights()
     end
 end
 
+---@private
+---@return integer signal or 0
+function Run:caught() return interrupt.pending() and SIGINT or self.catches_signals and native.job.signal() or 0 end
+
 ---Called wherever the run could be resumed: writes a checkpoint if one is due, and leaves if asked to.
 ---@private
 ---@param wish any from a callback
 ---@param ends_epoch boolean?
 function Run:rest(wish, ends_epoch)
     local is_due = self.checkpoint and (ends_epoch or nerv.clock() - self.saved >= self.settings.checkpoint_seconds)
-    local caught = interrupt.pending() and SIGINT or self.catches_signals and native.job.signal() or 0
     -- A rank without rows has drawn nothing for dropout.
     local seed, own_draws = native.core.random_state()
     local rate = checks.value("optimizer", "lrate", self.trainer.optimizer.lrate, checks.nonnegative)
     local signal, due, wanted, draws, highest, negated_lowest =
-        dist._combine("max", caught, is_due and 1 or 0, number_of(wish), own_draws, rate, -rate)
+        dist._combine("max", self:caught(), is_due and 1 or 0, number_of(wish), own_draws, rate, -rate)
     if highest ~= -negated_lowest then
         errors.raise("fit: the ranks' learning rates run from %s to %s; set it on all alike", -negated_lowest, highest)
     end
@@ -146,6 +149,19 @@ function Run:rest(wish, ends_epoch)
         self.saved = nerv.clock()
     end
     if halts then error(Run.HALT) end
+end
+
+---A signal to the whole job also kills the commands that a corpus is reading from, which must not cost the checkpoint.
+---One rank cannot halt alone, so it reads again and takes the step with the others.
+---@private
+---@param feed nerv.Feed
+---@return nerv.Batch?
+function Run:next_batch(feed)
+    local succeeded, batch = pcall(feed.next, feed)
+    if succeeded then return batch end
+    if self:caught() == 0 then error(batch, 0) end
+    if dist.size() == 1 then self:rest() end
+    return feed:next()
 end
 
 ---@private
@@ -174,7 +190,7 @@ end
 function Run:train(number)
     local trainer, settings, epoch = self.trainer, self.settings, assert(self.epoch)
     local began, done = nerv.clock() - epoch.seconds, self:done()
-    for batch in self.feed.next, self.feed do
+    for batch in function() return self:next_batch(self.feed) end do
         self.schedule:_before_step(self.context, self.step + 1, (number - 1 + (done or 0)) / settings.epochs)
         trainer:_train(batch)
         self.step, epoch.steps, epoch.weight = self.step + 1, epoch.steps + 1, epoch.weight + batch.weight
@@ -196,7 +212,8 @@ end
 ---@private
 ---@return number loss, number? accuracy
 function Run:validate()
-    local result = validation.score(self.trainer, self.validation, function() self:rest() end)
+    local function next_batch(feed) return self:next_batch(feed) end
+    local result = validation.score(self.trainer, self.validation, next_batch, function() self:rest() end)
     if not checks.finite.accepts(result.loss) then
         self:give_up("the validation loss after step %d is %s", self.step, result.loss)
     end

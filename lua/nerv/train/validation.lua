@@ -28,13 +28,14 @@ end
 ---It leaves the random stream as it was, so that training does not depend on it.
 ---@param trainer nerv.Trainer
 ---@param feed nerv.Feed
+---@param next_batch fun(feed: nerv.Feed): nerv.Batch?
 ---@param between fun() called after each batch; it may raise an error to end the pass
 ---@return { loss: number, accuracy: number? }
-function validation.score(trainer, feed, between)
+function validation.score(trainer, feed, next_batch, between)
     local tally, weight = Tally(trainer.net.device), 0
     local seed, draws = native.core.random_state()
     feed:start(1)
-    for batch in feed.next, feed do
+    for batch in next_batch, feed do
         trainer:_score(batch, tally)
         weight = weight + batch.weight
         native.core.set_random_state(seed, draws)
@@ -53,7 +54,7 @@ end
 function validation.evaluate(trainer, data, options)
     local settings = checks.options("evaluate", options, { batch_size = checks.count })
     local feed = validation.open(trainer, "evaluate", data, settings.batch_size)
-    local succeeded, result = pcall(validation.score, trainer, feed, interrupt.check)
+    local succeeded, result = pcall(validation.score, trainer, feed, feed.next, interrupt.check)
     feed:close()
     if not succeeded then error(result, 0) end
     return result
