@@ -3,9 +3,10 @@ local tones = require("spec.support.tones")
 
 local BUILD = os.getenv("NERV_BUILD") or "build"
 
-local function train(folder, device)
+local function train(folder, device, ...)
     local model = support.scratch_folder() .. "/digits.safetensors"
-    local result = support.nerv("examples/digits.lua", folder, "--device", device.name, "--seed", 2, "--model", model)
+    local result =
+        support.nerv("examples/digits.lua", folder, "--device", device.name, "--seed", 2, "--model", model, ...)
     assert.equal(0, result.status, result.err)
     local correct, total = result.out:match("\ntest accuracy: %d+%.%d%% %((%d+)/(%d+)%)\n$")
     return model, tonumber(correct), tonumber(total)
@@ -27,10 +28,12 @@ support.on_each_device("the digit examples", function(device)
         assert.equal("38 frames; the digit is 7\n", from_c.out, from_c.err)
     end)
 
-    it("reach 98% on real recordings #slow", function()
-        local _, correct, total = train(support.data("data/fsdd/recordings"), device)
-        assert.is_true(total == 300 and correct >= 294)
-    end)
+    for _, precision in ipairs(device.name == "cuda" and { "fp32", "tf32", "bf16" } or { "fp32" }) do
+        it(("reach 98%% on real recordings in %s #slow"):format(precision), function()
+            local _, correct, total = train(support.data("data/fsdd/recordings"), device, "--precision", precision)
+            assert.is_true(total == 300 and correct >= 294)
+        end)
+    end
 end)
 
 describe("the digit examples", function()
