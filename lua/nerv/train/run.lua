@@ -120,6 +120,18 @@ function Run:require_finite_weights()
     end
 end
 
+-- The schedule holds the optimizer, and the script that resumes would make the first one again.
+---@private
+---@return number
+function Run:rate()
+    if self.trainer.optimizer ~= self.context.optimizer then
+        errors.raise(
+            "fit: a callback has replaced the optimizer; change its fields, or call fit again with the new one"
+        )
+    end
+    return checks.value("optimizer", "lrate", self.context.optimizer.lrate, checks.nonnegative)
+end
+
 ---@private
 ---@return integer signal or 0
 function Run:caught() return interrupt.pending() and SIGINT or self.catches_signals and native.job.signal() or 0 end
@@ -132,7 +144,7 @@ function Run:rest(wish, ends_epoch)
     local is_due = self.checkpoint and (ends_epoch or nerv.clock() - self.saved >= self.settings.checkpoint_seconds)
     -- A rank without rows has drawn nothing for dropout.
     local seed, own_draws = native.core.random_state()
-    local rate = checks.value("optimizer", "lrate", self.trainer.optimizer.lrate, checks.nonnegative)
+    local rate = self:rate()
     local signal, due, wanted, draws, highest, negated_lowest =
         dist._combine("max", self:caught(), is_due and 1 or 0, number_of(wish), own_draws, rate, -rate)
     if highest ~= -negated_lowest then
@@ -222,7 +234,6 @@ end
 
 ---@private
 function Run:begin_epoch(number)
-    self.context.optimizer = self.trainer.optimizer
     if not self.epoch then
         if self.best then self.best = state.snapshot(self.trainer) end
         for k = #self.lent_history + 1, #self.history do
