@@ -122,6 +122,13 @@ describe("a checkpoint", function()
         end
     end)
 
+    it("stays as it was if a callback replaces the optimizer, which a second run would not have", function()
+        local function replace(trainer) trainer.optimizer = optim.adam() end
+        local options = { checkpoint = folder, checkpoint_seconds = 0 }
+        raises(function() kit.fit({ on_step = replace }, options) end, "has replaced the optimizer")
+        near(weights({}), weights({}, { checkpoint = folder }))
+    end)
+
     it("takes a rate that the script has changed", function()
         local _, history = kit.fit({ optimizer = optim.adamw({ lrate = 0.002 }) }, { checkpoint = folder })
         near({ 0.03, 0.002 }, { history[1].lrate, history[2].lrate })
@@ -234,5 +241,13 @@ describe("a checkpoint", function()
         local steps = 0
         local resumed = weights({}, { checkpoint = folder, on_step = function() steps = steps + 1 end })
         near({ weights({}), 18 }, { resumed, steps }, 1e-4)
+    end)
+
+    it("of format 1 is resumed on a corpus, whose hash and order are part of that format", function()
+        support.write_file(path, support.read_file("spec/fixtures/checkpoints/format-1-corpus.safetensors"))
+        local corpus, first = kit.write_corpus(support.scratch_folder()), nil
+        local function note(step) first = first or step end
+        local resumed = weights({ corpus = corpus }, { checkpoint = folder, on_step = note })
+        near({ weights({ corpus = corpus }), 11 }, { resumed, first }, 1e-4)
     end)
 end)
