@@ -7,6 +7,7 @@
 #include "bind/registry.h"
 #include "core/gpu.h"
 #include "core/library.h"
+#include "host/blas.h"
 #include "host/targets.h"
 
 namespace nerv::bind {
@@ -19,7 +20,7 @@ int simd(Call& call) {
 
 int blas(Call& call) {
     constexpr std::array kThreading{"none", "pthreads", "OpenMP"};
-    const SharedLibrary library("libopenblas.so.0");
+    const SharedLibrary& library = host::blas_library();
     lua_newtable(call.L);
     call.set_field("config", library.function<decltype(openblas_get_config)>("openblas_get_config")());
     call.set_field("core", library.function<decltype(openblas_get_corename)>("openblas_get_corename")());

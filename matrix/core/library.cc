@@ -25,6 +25,8 @@ SharedLibrary::SharedLibrary(const std::string& path) : handle_(dlopen(path.c_st
     if (handle_ == nullptr) fail("cannot load ", dlerror());
 }
 
+bool SharedLibrary::has(const char* name) const { return dlsym(handle_, name) != nullptr; }
+
 void* SharedLibrary::symbol(const char* name) const {
     void* address = dlsym(handle_, name);
     if (address == nullptr) fail("cannot load ", dlerror());

@@ -14,6 +14,8 @@ public:
         return reinterpret_cast<Function*>(symbol(name));
     }
 
+    bool has(const char* name) const;
+
 private:
     void* symbol(const char* name) const;
 

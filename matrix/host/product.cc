@@ -3,8 +3,8 @@
 #include <cblas.h>
 
 #include "core/kernel.h"
-#include "core/library.h"
 #include "core/matrix.h"
+#include "host/blas.h"
 #include "kernels/layout.h"
 
 namespace nerv::host {
@@ -15,10 +15,9 @@ blasint blas_size(Index size) {
     return static_cast<blasint>(size);
 }
 
-// OpenBLAS is loaded by the first product, because it takes longer to load than the rest of nerv.
 template <class T, class Gemm>
 void call_blas(const char* name, const kernels::Product& p) {
-    static Gemm* const gemm = SharedLibrary("libopenblas.so.0").function<Gemm>(name);
+    static Gemm* const gemm = blas_library().function<Gemm>(name);
     const auto flag = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
     gemm(CblasRowMajor, flag(p.transpose_a), flag(p.transpose_b), blas_size(p.c.nrow), blas_size(p.c.ncol),
          blas_size(p.depth()), convert<T>(p.alpha), p.a.row<T>(0), blas_size(p.a.stride), p.b.row<T>(0),

@@ -10,6 +10,27 @@ describe("nerv doctor", function()
         assert.matches("\nGPU +none is usable: %a", result.out)
     end)
 
+    it("shows fitting kernels where OpenBLAS has fallen back on its oldest", function()
+        local script = support.scratch_folder() .. "/fallback.lua"
+        support.write_file(
+            script,
+            [[
+            local ffi = require("ffi")
+            ffi.cdef("int unsetenv(const char*); void* dlopen(const char*, int);")
+            assert(ffi.C.dlopen("libopenblas.so.0", 1) ~= nil)
+            ffi.C.unsetenv("OPENBLAS_CORETYPE")
+            require("nerv.cli").main({ [0] = "nerv", "doctor" })
+        ]]
+        )
+        local folders = support.shell("dirname $(ls /usr/lib/*/openblas-openmp/libopenblas.so.0)").out:gsub("\n", ":")
+        local settings = ('LD_LIBRARY_PATH="%s$LD_LIBRARY_PATH" OPENBLAS_CORETYPE=Prescott NERV_SIMD=avx2'):format(
+            folders
+        )
+        local report = support.shell(("%s ./nerv %s"):format(settings, script)).out
+        if report:find("\nSIMD +baseline") then support.skip("no AVX2") end
+        assert.matches("Haswell kernels\n", report)
+    end)
+
     it("points out BLAS kernels that leave the processor's SIMD unused", function()
         local report = support.shell("OPENBLAS_CORETYPE=Prescott NERV_SIMD=avx2 ./nerv doctor").out
         if not report:find("\nSIMD +AVX2") then support.skip("no AVX2") end
