@@ -42,9 +42,13 @@ local function time_dnn(batch, precision, report)
     if not args.fit then return end
     local frames = on_gpu and FIT_FRAMES or 20 * batch
     local input, target = random_data(nerv.MMatrixFloat, frames)
-    local start = nerv.clock()
-    trainer:fit({ input = input, target = target }, { batch_size = batch })
-    report("nerv-fit", (nerv.clock() - start) * batch / frames)
+    -- Each call uploads the data anew. The first also loads kernels and grows the memory pools.
+    for _, name in ipairs({ "nerv-first-fit", "nerv-fit" }) do
+        collectgarbage()
+        local start = nerv.clock()
+        trainer:fit({ input = input, target = target }, { batch_size = batch })
+        report(name, (nerv.clock() - start) * batch / frames)
+    end
 end
 
 local function time_lstm(batch, precision, report)

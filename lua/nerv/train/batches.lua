@@ -9,13 +9,15 @@ local matrix = require("nerv.matrix")
 ---@class nerv.Batches: nerv.Feed
 ---@field private request nerv.FeedRequest
 ---@field private sources nerv.Matrix[] the input and the target
----@field private buffers table<integer, nerv.Matrix[]> by number of rows
+---@field private buffers nerv.Matrix[] shuffled rows of each source
+---@field private gathered { first: integer, stop: integer }? the places in the epoch's order that the buffers hold
 ---@field private orders table<nerv.Device, nerv.Matrix>?
 ---@field private dealt integer
 ---@overload fun(data: table, request: nerv.FeedRequest): nerv.Batches
 local Batches = class.internal("nerv.Batches")
 
 local BYTES_PER_FLOAT = 4
+local GATHER_BYTES = 16 * 2 ^ 20
 
 -- Shuffling on the GPU is much the quicker, but the network must keep room to train.
 local function fits_on_gpu(sources)
@@ -51,24 +53,41 @@ end
 
 function Batches:start(epoch, place)
     local request = self.request
-    self.dealt = place or 0
+    self.dealt, self.gathered = place or 0, nil
     self.orders = request.shuffle and { host = feeds.order(self.frames, request.seed, epoch) } or nil
+end
+
+---How many rows to gather at once. On the GPU each gather costs a launch, so one serves many batches.
+---@private
+---@return integer
+function Batches:gather_size()
+    local request, input, target = self.request, unpack(self.sources)
+    local on_gpu = matrix.device_of(input) == "cuda" and matrix.device_of(target) == "cuda"
+    local batch_bytes = BYTES_PER_FLOAT * request.batch_size * (input:ncol() + target:ncol())
+    local batches = on_gpu and request.size == 1 and math.ceil(GATHER_BYTES / batch_bytes) or 1
+    return math.min(batches * math.ceil(request.batch_size / request.size), self.frames)
+end
+
+---@private
+function Batches:gather_from(first)
+    local orders, size = assert(self.orders), self:gather_size()
+    local stop = math.min(first + size, self.frames)
+    for k, source in ipairs(self.sources) do
+        local device = matrix.device_of(source)
+        orders[device] = orders[device] or orders.host:to(matrix.class(device, "Int"))
+        self.buffers[k] = self.buffers[k] or getmetatable(source)(size, source:ncol())
+        self.buffers[k]:rows(0, stop - first):gather_rows(source, orders[device]:cols(first, stop))
+    end
+    self.gathered = { first = first, stop = stop }
 end
 
 ---@private
 ---@return nerv.Matrix input, nerv.Matrix target
 function Batches:rows(first, stop)
-    local orders, rows = self.orders, stop - first
-    if not orders then return self.sources[1]:rows(first, stop), self.sources[2]:rows(first, stop) end
-    local buffers = self.buffers[rows] or {}
-    for k, source in ipairs(self.sources) do
-        local device = matrix.device_of(source)
-        orders[device] = orders[device] or orders.host:to(matrix.class(device, "Int"))
-        buffers[k] = buffers[k] or getmetatable(source)(rows, source:ncol())
-        buffers[k]:gather_rows(source, orders[device]:cols(first, stop))
-    end
-    self.buffers[rows] = buffers
-    return buffers[1], buffers[2]
+    if not self.orders then return self.sources[1]:rows(first, stop), self.sources[2]:rows(first, stop) end
+    if not self.gathered or stop > self.gathered.stop then self:gather_from(first) end
+    local from, to = first - self.gathered.first, stop - self.gathered.first
+    return self.buffers[1]:rows(from, to), self.buffers[2]:rows(from, to)
 end
 
 function Batches:next()
