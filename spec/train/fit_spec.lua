@@ -33,6 +33,13 @@ support.on_each_device("trainer:fit", function(device)
         near(scores:argmax():eq(labels):mean(), result.accuracy)
     end)
 
+    it("does so too for data that is shuffled in several pieces", function()
+        local net = training.network(device, { 600, 3 })
+        local x, labels = training.batch(device, 15001, 600, 3)
+        local result = trainer_for(net, 0):fit({ input = x, target = labels }, { batch_size = 1000 })[1]
+        near(-net:forward(x):log_softmax():mul_elem(labels:decompress(3)):sum() / 15001, result.loss, 1e-6)
+    end)
+
     it("uses every frame once an epoch, in a new order, the short last batch too", function()
         local net = nn.sequential({ nn.layer(Spy), nn.affine(2) }, { dim_in = 1, device = device.name })
         local x = nerv.MMatrixFloat(23, 1):generate(function(i) return i end)
