@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <utility>
 
@@ -11,8 +11,8 @@
 namespace nerv {
 namespace {
 
-// The collector frees up to half the live bytes at once, or 128 MiB if that is more.
-constexpr Index kAlwaysKeptBytes = 192 * kMiB;
+// What one run of the collector frees, with a result to spare.
+constexpr Index kMostSpareBytes = 192 * kMiB;
 constexpr Index kMostSpares = 128;
 
 struct Mapping {
@@ -25,6 +25,8 @@ std::mutex mutex;
 Mapping spares[kMostSpares];
 Index spare_count = 0;
 Index spare_bytes = 0;
+
+std::atomic<Index> taken_bytes{0};
 
 Mapping remove_spare(Index k) {
     spare_bytes -= spares[k].bytes;
@@ -41,6 +43,7 @@ void unmap_spares_beyond(Index bytes) {
 }  // namespace
 
 void* take_mapping(Index bytes, Fill fill) {
+    taken_bytes += bytes;
     if (const std::unique_lock lock(mutex, std::try_to_lock); lock.owns_lock()) {
         for (Index k = spare_count - 1; k >= 0 && fill == Fill::none; --k) {
             if (spares[k].bytes == bytes) return remove_spare(k).data;
@@ -61,7 +64,9 @@ void drop_mapping(void* data, Index bytes) {
     }
     spares[spare_count++] = {data, bytes};
     spare_bytes += bytes;
-    unmap_spares_beyond(std::max(kAlwaysKeptBytes, allocated_bytes() - bytes));
+    unmap_spares_beyond(kMostSpareBytes);
 }
+
+Index mapped_so_far() { return taken_bytes; }
 
 }  // namespace nerv

@@ -11,4 +11,7 @@ namespace nerv {
 void* take_mapping(Index bytes, Fill fill);
 void drop_mapping(void* data, Index bytes);
 
+/// The bytes of all the mappings ever taken.
+Index mapped_so_far();
+
 }  // namespace nerv

@@ -27,6 +27,7 @@ HWY_INLINE Index convert_in_hardware([[maybe_unused]] To* out, [[maybe_unused]] 
     };
     if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>) {
         for (; j + 8 <= count; j += 8) {
+            prefetch_beyond(in + j);
             const __m128i halves = _mm256_cvtps_ph(plain_nan(_mm256_loadu_ps(in + j)), _MM_FROUND_TO_NEAREST_INT);
             _mm_storeu_si128(reinterpret_cast<__m128i*>(out + j), halves);
         }
