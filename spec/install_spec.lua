@@ -101,6 +101,14 @@ describe("make install", function()
         assert.equal("", files_under(stage))
     end)
 
+    it("refuses a prefix that Lua's path cannot hold", function()
+        local folder = support.scratch_folder()
+        for _, name in ipairs({ "/a;b", "/a?b" }) do
+            assert.matches("choose another PREFIX", support.shell(make_command("install", folder .. name)).err)
+        end
+        assert.same({}, nerv.list_folder(folder))
+    end)
+
     it("removes an older version's files, but none of the user's, and so does make uninstall", function()
         local prefix = support.scratch_folder()
         output_of(("cd %s && mkdir -p share/nerv/examples share/lua/5.1/nerv"):format(prefix))
