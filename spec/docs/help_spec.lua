@@ -36,6 +36,20 @@ describe("every public function and class", function()
         assert.matches("^ran %d%d%d+ examples\n$", result.out, result.err)
     end)
 
+    it("would be caught with a result that it does not annotate", function()
+        local script = [[
+            ---Has words.
+            ---```lua
+            ---nerv.nn.unsaid(1)
+            ---```
+            ---@param x number
+            function nerv.nn.unsaid(x) return x end
+            dofile("spec/docs/run_examples.lua")]]
+        local path = support.write_file(support.scratch_folder() .. "/script.lua", script)
+        local result = support.nerv(path, support.scratch_folder(), "unsaid")
+        assert.equal("nerv.nn.unsaid: no type for its result\nran 1 examples\n", result.out, result.err)
+    end)
+
     it("is in docs/reference.md as `make reference` would write it", function()
         local written = support.run('io.write(require("nerv.help.reference")())')
         assert(
