@@ -21,6 +21,18 @@ namespace {
 constexpr double kPositionUnits = 64;
 constexpr double kAdvanceUnits = 65536;
 
+[[noreturn]] void fail_without_font(std::string_view reason) {
+    fail("a PNG needs a font, and ", reason, "; install fontconfig and fonts-dejavu-core, or write SVG");
+}
+
+SharedLibrary font_library(const std::string& name) {
+    try {
+        return SharedLibrary(name);
+    } catch (const Error& error) {
+        fail_without_font(text("nerv ", error.what()));
+    }
+}
+
 class Fonts {
 public:
     Fonts() {
@@ -33,7 +45,7 @@ public:
             FcFontSort(nullptr, wanted.get(), FcTrue, nullptr, &result), FcFontSetDestroy);
         if (FT_Init_FreeType(&library_) != 0) fail("FreeType cannot start");
         for (int k = 0; sorted && k < sorted->nfont; ++k) add(sorted->fonts[k]);
-        if (fonts_.empty()) fail("a PNG needs a font, and none is installed; install fonts-dejavu-core, or write SVG");
+        if (fonts_.empty()) fail_without_font("none is installed");
     }
 
     /// `shift` is the part of a pixel by which the glyph starts late. The result lasts until the next call.
@@ -81,7 +93,7 @@ private:
         return font.face;
     }
 
-    const SharedLibrary fontconfig_{"libfontconfig.so.1"};
+    const SharedLibrary fontconfig_ = font_library("libfontconfig.so.1");
     NERV_IMPORT(fontconfig_, FcCharSetCopy);
     NERV_IMPORT(fontconfig_, FcCharSetHasChar);
     NERV_IMPORT(fontconfig_, FcConfigSubstitute);
@@ -95,7 +107,7 @@ private:
     NERV_IMPORT(fontconfig_, FcPatternGetInteger);
     NERV_IMPORT(fontconfig_, FcPatternGetString);
 
-    const SharedLibrary freetype_{"libfreetype.so.6"};
+    const SharedLibrary freetype_ = font_library("libfreetype.so.6");
     NERV_IMPORT(freetype_, FT_Init_FreeType);
     NERV_IMPORT(freetype_, FT_Load_Char);
     NERV_IMPORT(freetype_, FT_New_Face);

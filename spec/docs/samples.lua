@@ -1,4 +1,5 @@
 -- Where the manual's examples run: the files that they may read, and a check of what they print.
+local has_font = require("spec.support.has_font")
 local lfs = require("lfs")
 
 local samples = {}
@@ -26,6 +27,7 @@ end
 ---@return string?
 function samples.obstacle(mark)
     if mark:find("^%W*needs a GPU") and not nerv.cuda.available() then return "no GPU" end
+    if mark:find("^%W*needs a font") and not has_font() then return "no font" end
     if mark:find("^%W*needs MPI") and os.execute("command -v mpirun >/dev/null") ~= 0 then return "no MPI" end
 end
 

@@ -1,6 +1,7 @@
 -- What the specs of pictures share: drawing into a string or a file, and reading a PNG back.
 local ffi = require("ffi")
 local figure = require("nerv.plot.figure")
+local has_font = require("spec.support.has_font")
 local support = require("spec.support")
 local terminal = require("nerv.plot.terminal")
 
@@ -27,6 +28,7 @@ end
 
 ---The bytes of the picture as a file with this extension.
 function kit.file(extension, kind, data, options)
+    if extension == "png" and not has_font() then support.skip("no font, which a PNG needs") end
     options = options or {}
     options.file = support.scratch_folder() .. "/picture." .. extension
     nerv.plot[kind](data, options)

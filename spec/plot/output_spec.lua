@@ -1,5 +1,6 @@
 -- Pictures as the terminal, a PNG and an SVG show them.
 local colours = require("nerv.plot.colours")
+local has_font = require("spec.support.has_font")
 local kit = require("spec.plot.kit")
 local label = require("nerv.plot.label")
 local native = require("nerv.native")
@@ -116,14 +117,18 @@ describe("a PNG", function()
         end
     end)
 
-    it("says what to do when there is no font", function()
+    it("says what to do when there is no font, or no fontconfig", function()
         local folder = support.scratch_folder()
         local settings = support.write_file(
             folder .. "/fonts.conf",
             "<fontconfig><cachedir>" .. folder .. "</cachedir></fontconfig>"
         )
-        local command = "FONTCONFIG_FILE=%s ./nerv -e 'nerv.plot.hist({1}, {file = \"%s/a.png\"})'"
-        assert.matches(": hist: a PNG needs a font", support.shell(command:format(settings, folder)).err)
+        support.write_file(folder .. "/libfontconfig.so.1", "")
+        local command = "%s ./nerv -e 'nerv.plot.hist({1}, {file = \"%s/a.png\"})'"
+        local no_fontconfig = ("LD_LIBRARY_PATH=%s:$LD_LIBRARY_PATH"):format(folder)
+        for _, lack in ipairs({ "FONTCONFIG_FILE=" .. settings, no_fontconfig }) do
+            assert.matches(": hist: a PNG needs a font.*or write SVG", support.shell(command:format(lack, folder)).err)
+        end
         assert.is_nil(io.open(folder .. "/a.png"))
     end)
 end)
@@ -174,7 +179,7 @@ describe("nerv.plot", function()
             options.width, options.height = pick(200, 333), pick(200, 301)
             local svg = kit.file("svg", kind, m, options):gsub('base64,.-"', "")
             assert.is_nil(svg:find('="[^"]*nan') or svg:find('="[^"<]*inf[ ,"]') or svg:find('width="%-'), svg)
-            if round % 5 == 0 then kit.file("png", kind, m, options) end
+            if round % 5 == 0 and has_font() then kit.file("png", kind, m, options) end
         end
     end)
 

@@ -1,0 +1,8 @@
+-- Whether a PNG can be lettered here. Any failure but a missing font is an error.
+local native = require("nerv.native")
+
+return function()
+    local written, problem = pcall(native.canvas.write, native.picture.Canvas(1, 1), "a", 0, 0, 0, 10, 0)
+    assert(written or problem:find("a PNG needs a font"), problem)
+    return written
+end
