@@ -19,13 +19,18 @@ function style.is_screen(descriptor)
     return native.system.terminal_width(descriptor) ~= nil and (os.getenv("TERM") or "dumb") ~= "dumb"
 end
 
----`text` in a colour, if where it goes shows colours and NO_COLOR is not set.
+---Whether a descriptor leads to a screen, and NO_COLOR is not set.
+---@param descriptor integer
+---@return boolean
+function style.has_colours(descriptor) return style.is_screen(descriptor) and (os.getenv("NO_COLOR") or "") == "" end
+
+---`text` in a colour, if where it goes has colours.
 ---@param colour "bold"|"dim"|"red"|"green"|"cyan"
 ---@param text string
 ---@param descriptor integer? standard output by default
 ---@return string
 function style.paint(colour, text, descriptor)
-    if not style.is_screen(descriptor or style.STDOUT) or (os.getenv("NO_COLOR") or "") ~= "" then return text end
+    if not style.has_colours(descriptor or style.STDOUT) then return text end
     return ("\27[%dm%s\27[0m"):format(CODES[colour], text)
 end
 

@@ -1,6 +1,6 @@
 -- What the terminal can show, and its codes for colour.
 local colours = require("nerv.plot.colours")
-local native = require("nerv.native")
+local screen = require("nerv.style")
 
 local style = {}
 
@@ -9,7 +9,7 @@ local style = {}
 ---@field unicode boolean
 ---@field columns integer
 
-local STDOUT, USUAL_COLUMNS, MOST_COLUMNS = 1, 80, 120
+local MOST_COLUMNS = 120
 
 local function setting(name)
     local value = os.getenv(name)
@@ -18,14 +18,13 @@ end
 
 ---@return nerv.TerminalStyle
 function style.of_standard_output()
-    local columns, is_dumb = native.system.terminal_width(STDOUT), setting("TERM") == "dumb"
     -- Containers often set no locale, and their terminals speak UTF-8.
     local locale = setting("LC_ALL") or setting("LC_CTYPE") or setting("LANG") or "UTF-8"
     local depth = (setting("COLORTERM") == "truecolor" or setting("COLORTERM") == "24bit") and "true" or "palette"
     return {
-        colours = columns ~= nil and not is_dumb and not setting("NO_COLOR") and depth,
-        unicode = not is_dumb and locale:lower():find("utf%-?8") ~= nil,
-        columns = math.min(columns or USUAL_COLUMNS, MOST_COLUMNS),
+        colours = screen.has_colours(screen.STDOUT) and depth,
+        unicode = setting("TERM") ~= "dumb" and locale:lower():find("utf%-?8") ~= nil,
+        columns = math.min(screen.width(), MOST_COLUMNS),
     }
 end
 
