@@ -1,6 +1,7 @@
 // What nerv has to compute with.
 #include <cblas.h>
 #include <omp.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -66,10 +67,15 @@ int gpus(Call& call) {
     return 1;
 }
 
+int built_with_cuda(Call& call) {
+    return call.push(access((library_folder() + "/libnerv_cuda.so").c_str(), F_OK) == 0);
+}
+
 const Bindings kRegistered([] {
     define("machine", {{"simd", simd},
                        {"threads", [](Call& call) { return call.push(Index{omp_get_max_threads()}); }},
                        {"blas", blas},
+                       {"built_with_cuda", built_with_cuda},
                        {"gpus", gpus}});
 });
 

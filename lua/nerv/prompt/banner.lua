@@ -40,15 +40,22 @@ function banner.gpus(root)
     return kinds[1] and table.concat(kinds, ", ")
 end
 
+local function usable_gpus(root)
+    local gpus, visible = banner.gpus(root), os.getenv("CUDA_VISIBLE_DEVICES")
+    if not gpus then return "none" end
+    if not native.machine.built_with_cuda() then return "none (built without CUDA)" end
+    return visible and ("%s (CUDA_VISIBLE_DEVICES=%s)"):format(gpus, visible) or gpus
+end
+
+---@param root string? stands for "/"
 ---@return string
-function banner.text()
-    local gpus, visible, threads = banner.gpus(), os.getenv("CUDA_VISIBLE_DEVICES"), native.machine.threads()
-    if gpus and visible then gpus = ("%s (CUDA_VISIBLE_DEVICES=%s)"):format(gpus, visible) end
+function banner.text(root)
+    local threads = native.machine.threads()
     local host = ("%d thread%s, %s"):format(threads, threads == 1 and "" or "s", native.machine.simd())
     return ("%s   host: %s   GPU: %s\n%s\n"):format(
         style.paint("bold", "nerv " .. nerv.version),
         host,
-        gpus or "none",
+        usable_gpus(root),
         style.paint("dim", "? for help, Tab to complete, Ctrl-D to leave")
     )
 end
