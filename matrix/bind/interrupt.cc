@@ -88,10 +88,17 @@ int unwatch(Call& call) {
     return call.push(presses.exchange(0) > 0);
 }
 
+// For a press that this process did not see.
+int press(Call& /*call*/) {
+    on_press(SIGINT);
+    return 0;
+}
+
 const Bindings kRegistered([] {
     define("interrupt", {{"take_over", take_over},
                          {"watch", watch},
                          {"unwatch", unwatch},
+                         {"press", press},
                          {"is_watched", [](Call& call) { return call.push(watched != nullptr); }},
                          {"pending", [](Call& call) { return call.push(presses > 0); }}});
 });

@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <optional>
+#include <utility>
 
 #include "bind/registry.h"
 #include "core/library.h"
@@ -20,11 +21,13 @@ struct Libedit {
 #define NERV_IMPORT(name) decltype(::name)* name = library.function<decltype(::name)>(#name);
     NERV_IMPORT(el_init)
     NERV_IMPORT(el_set)
+    NERV_IMPORT(el_get)
     NERV_IMPORT(el_source)
     NERV_IMPORT(el_resize)
     NERV_IMPORT(el_gets)
     NERV_IMPORT(el_push)
     NERV_IMPORT(el_line)
+    NERV_IMPORT(el_cursor)
     NERV_IMPORT(el_insertstr)
     NERV_IMPORT(history_init)
     NERV_IMPORT(history)
@@ -78,9 +81,13 @@ unsigned char on_tab(EditLine* line, int /*key*/) {
     return outcome;
 }
 
-unsigned char on_cancel(EditLine* /*line*/, int /*key*/) {
-    editor->cancelled = true;
-    return CC_EOF;
+unsigned char on_cancel(EditLine* line, int /*key*/) {
+    if (std::exchange(editor->cancelled, true)) return CC_EOF;
+    // What follows must not be written over the input, so the cursor goes to its end and the key comes again.
+    const LineInfo* info = editor->el_line(line);
+    editor->el_cursor(line, static_cast<int>(info->lastchar - info->cursor));
+    editor->el_push(line, "\3");
+    return CC_CURSOR;
 }
 
 unsigned char on_paste(EditLine* line, int /*key*/) {
@@ -101,6 +108,14 @@ unsigned char on_paste(EditLine* line, int /*key*/) {
 
 char* prompt_of(EditLine* /*line*/) { return editor->prompt.data(); }
 
+// There Escape is a key of its own, so it cannot also open a bracketed paste.
+bool is_vi() {
+    if (editor == nullptr) fail("the editor is not open");
+    const char* name = "";
+    editor->el_get(editor->line, EL_EDITOR, &name);
+    return std::string_view(name) == "vi";
+}
+
 int open_editor(Call& /*call*/) {
     if (editor != nullptr) return 0;
     editor = new Editor;
@@ -115,10 +130,7 @@ int open_editor(Call& /*call*/) {
     set(EL_ADDFN, "nerv-complete", "Complete a name", on_tab);
     set(EL_ADDFN, "nerv-cancel", "Drop the input", on_cancel);
     set(EL_ADDFN, "nerv-paste", "Take a bracketed paste", on_paste);
-    constexpr std::array<std::array<const char*, 2>, 13> kKeys{{{"^I", "nerv-complete"},
-                                                                {"^C", "nerv-cancel"},
-                                                                {"\\e[200~", "nerv-paste"},
-                                                                {"^R", "em-inc-search-prev"},
+    constexpr std::array<std::array<const char*, 2>, 10> kKeys{{{"^R", "em-inc-search-prev"},
                                                                 {"^W", "ed-delete-prev-word"},
                                                                 {"\\e[A", "ed-search-prev-history"},
                                                                 {"\\eOA", "ed-search-prev-history"},
@@ -129,7 +141,15 @@ int open_editor(Call& /*call*/) {
                                                                 {"\\e[1;5D", "ed-prev-word"},
                                                                 {"^U", "vi-kill-line-prev"}}};
     for (const auto& [key, action] : kKeys) set(EL_BIND, key, action, nullptr);
+    // A `bind -v` or `bind -e` in ~/.editrc clears every key, so those that the prompt relies on come after it.
     editor->el_source(editor->line, nullptr);
+    set(EL_BIND, "^I", "nerv-complete", nullptr);
+    set(EL_BIND, "^C", "nerv-cancel", nullptr);
+    if (is_vi()) {
+        set(EL_BIND, "-a", "^C", "nerv-cancel", nullptr);
+    } else {
+        set(EL_BIND, "\\e[200~", "nerv-paste", nullptr);
+    }
     return 0;
 }
 
@@ -184,6 +204,7 @@ const Bindings kRegistered([] {
     define("editor", {{"open", open_editor},
                       {"read", read_line},
                       {"input_is_waiting", [](Call& call) { return call.push(input_is_waiting()); }},
+                      {"is_vi", [](Call& call) { return call.push(is_vi()); }},
                       {"remember", remember},
                       {"create_private", create_private}});
 });

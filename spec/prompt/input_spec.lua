@@ -41,6 +41,15 @@ describe("piped input", function()
         assert.matches("^nerv.Matrix:rowsum%(.*\nnerv.Matrix:clip%(.*\nshell\n$", result.out)
     end)
 
+    it("lets a variable take the name of one of Lua's own", function()
+        local script = support.write_file(support.scratch_folder() .. "/s.lua", "debug, shared = true, 1")
+        local input = "type, table, error, next = 'fbank', {2}, 0.5, 3\n{debug, type, table, error, next, _G.shared}\n"
+            .. "nerv.MMatrixInt(-1, 1)\ntype = nil\ntype(1)\n"
+        local result = piped(input, "-i " .. script)
+        assert.equal('{true, "fbank", {2}, 0.5, 3, 1}\nnumber\n', result.out)
+        assert.matches("^MMatrixInt: [^\n]*%-1[^\n]*\n$", result.err)
+    end)
+
     it("follows a script under -i, with the locals that it reached", function()
         local script =
             "#!/usr/bin/env nerv\nlocal a, b = ...\nlocal function f() return a end\nerror('stop')\nlocal c = 1"

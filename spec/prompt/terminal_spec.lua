@@ -10,7 +10,8 @@ describe("the prompt on a terminal", function()
 
     local function start(arguments, variables)
         if term then term:close() end
-        term = Terminal.start(("NERV_HISTORY=%s/history %s ./nerv %s"):format(folder, variables or "", arguments or ""))
+        local command = "EDITRC=/dev/null NERV_HISTORY=%s/history %s ./nerv %s"
+        term = Terminal.start(command:format(folder, variables or "", arguments or ""))
         return term:expect(PROMPT)
     end
 
@@ -125,6 +126,21 @@ describe("the prompt on a terminal", function()
         term:send("x = 1" .. CTRL_C)
         term:expect(PROMPT)
         assert.equal("nil\n", enter("x"))
+        term:send("x = 'é€'" .. LEFT:rep(4) .. CTRL_C)
+        assert.matches("'é€'^C\n$", term:expect(PROMPT))
+        assert.equal("nil\n", enter("x"))
+    end)
+
+    it("keeps Tab and Ctrl-C when .editrc chooses vi's keys", function()
+        start(nil, "EDITRC=" .. support.write_file(folder .. "/editrc", "bind -v\n"))
+        tab("tonum", "ber")
+        assert.equal("7\n", enter("('17')\27hhhx"))
+        for _, keys in ipairs({ "x = 1", "x = 1\27" }) do
+            term:send(keys .. CTRL_C)
+            term:expect("^C\n" .. PROMPT)
+        end
+        assert.equal("nil\n", enter("x"))
+        assert.is_nil(term.raw:find("2004h"))
     end)
 
     it("stops a typed loop at Ctrl-C, even one that catches errors, and keeps the locals", function()
@@ -138,9 +154,18 @@ describe("the prompt on a terminal", function()
             "nerv.timeit(os.clock, {seconds = 1e6, runs = 1e7})",
         }) do
             interrupt("local y = x + 1 print('go') " .. loop)
-            assert.matches("interrupted\n$", term:expect(PROMPT))
+            assert.matches("\ninterrupted\n$", term:expect(PROMPT))
             assert.equal("2\t3\n", enter("x, y"))
         end
+    end)
+
+    it("stops a loop of shell commands at Ctrl-C", function()
+        start()
+        term:send("while true do os.execute('echo go; exec sleep 60') end\r")
+        term:expect("\ngo\n")
+        term:send(CTRL_C)
+        assert.matches("interrupted\n$", term:expect(PROMPT))
+        assert.equal("512\n", enter("os.execute('exit 2')"))
     end)
 
     support.on_each_device("training", function(device)

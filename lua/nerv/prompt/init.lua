@@ -34,10 +34,25 @@ local function show(prompt, ...)
     end
 end
 
+---While a command runs, Ctrl-C reaches it alone, and so a loop of commands would go on with the next.
+local function stop_with_commands()
+    local SIGINT, execute = 2, os.execute
+    local function after(...)
+        -- LuaJIT may be built to give Lua 5.2's results.
+        local status, how, number = ...
+        if status == SIGINT or how == "signal" and number == SIGINT then native.interrupt.press() end
+        return ...
+    end
+    rawset(os, "execute", function(...) return after(execute(...)) end)
+end
+
 function Prompt:__init()
     self._scope = Scope(function(...) show(self, ...) end)
     self._interactive = native.system.terminal_width(style.STDIN) ~= nil
-    if self._interactive then native.interrupt.take_over() end
+    if self._interactive then
+        native.interrupt.take_over()
+        stop_with_commands()
+    end
     local commands = {
         help = function(...) return nerv.help(...) end,
         traceback = function() io.stdout:write(self._traceback or "there has been no error", "\n") end,
@@ -75,6 +90,8 @@ function Prompt:_run(chunk, is_one_line, ...)
     local message = describe_error(problem):gsub("^(stdin:%d+: attempt to [%a ]+) upvalue '", "%1 local '")
     self._traceback, self._failed = message .. (calls or ""), true
     if os.getenv("NERV_TRACEBACK") == "1" then return complain(self._traceback) end
+    -- Ctrl-C may take effect in the lines that the scope has put after the input.
+    message = message:gsub("^stdin:.*: interrupted$", "interrupted")
     complain(is_one_line and message:gsub("^stdin:1: ", "") or message)
 end
 

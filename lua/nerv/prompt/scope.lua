@@ -3,10 +3,12 @@
 -- After each `local` statement a closure captures the new variables. Later input declares the same names as upvalues,
 -- which are then joined to the closure's. So they are true locals: functions share them, and a new `local` shadows one.
 local class = require("nerv.class")
+local new_environment = require("nerv.prompt.environment")
 local syntax = require("nerv.prompt.syntax")
 
 ---@class nerv.Scope
 ---@field _cells table<string, { closure: function, index: integer }>
+---@field _environment table
 ---@field _show function
 ---@overload fun(show: function): nerv.Scope
 local Scope = class.internal("nerv.Scope")
@@ -21,13 +23,16 @@ end
 
 ---@param show function takes the values of an expression
 function Scope:__init(show)
-    self._cells, self._show = {}, show
+    self._cells, self._environment, self._show = {}, new_environment(), show
 end
 
----The values of the locals, by name.
+---The values of the locals, and of the variables that hide Lua's own, by name.
 ---@return table<string, any>
 function Scope:values()
     local values = {}
+    for name, value in pairs(self._environment) do
+        values[name] = value
+    end
     for name, cell in pairs(self._cells) do
         values[name] = select(2, debug.getupvalue(cell.closure, cell.index))
     end
@@ -78,7 +83,7 @@ local function link(scope, code, chunk_name)
             scope._cells[name] = { closure = closure, index = index }
         end
     end
-    local chunk = outer(keep, scope._show, function() end)
+    local chunk = setfenv(outer, scope._environment)(keep, scope._show, function() end)
     for name, index in upvalues(chunk) do
         local cell = scope._cells[name]
         if cell then debug.upvaluejoin(chunk, index, cell.closure, cell.index) end

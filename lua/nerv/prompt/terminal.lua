@@ -84,7 +84,7 @@ function terminal.read(lines, scope)
     local start = INDENT:rep(indents and syntax.indentation(table.concat(lines, "\n") .. "\n") or 0)
     while true do
         local prompt = prompt_for(lines):gsub("\27%[%d+m", "\1%0\1")
-        send(BRACKET_PASTES)
+        send(native.editor.is_vi() and "" or BRACKET_PASTES)
         -- Ctrl-V makes libedit take a control character as text.
         local event, text = native.editor.read(
             prompt,
