@@ -29,6 +29,11 @@ SPEC_ENV := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CX
 override NVCC :=
 endif
 
+# Highway turns this on for its NEON code by a pragma, which GCC does not apply to implicit constructors.
+ifneq ($(filter aarch64-%,$(shell $(CXX) -dumpmachine 2>/dev/null)),)
+override CXXFLAGS := -march=armv8-a+crypto $(CXXFLAGS)
+endif
+
 COMPILE = $(CXX) -std=c++20 -fPIC -fopenmp -fno-semantic-interposition -fno-math-errno -fno-trapping-math \
           $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CXXFLAGS)
 # nodelete: OpenMP's threads and CUDA's outlive the Lua state that loaded us.

@@ -98,9 +98,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(
-    +[](const kernels::Moments& kernel) { NERV_DISPATCH(moments)(kernel); },
-    +[](const kernels::Normalize& kernel) { NERV_DISPATCH(normalize)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(moments), NERV_DISPATCH(normalize));
 
 }  // namespace
 }  // namespace nerv::host

@@ -54,7 +54,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(+[](const kernels::Deltas& kernel) { NERV_DISPATCH(deltas)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(deltas));
 
 }  // namespace
 }  // namespace nerv::host

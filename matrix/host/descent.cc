@@ -150,7 +150,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(+[](const kernels::Descent& kernel) { NERV_DISPATCH(descend)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(descend));
 
 }  // namespace
 }  // namespace nerv::host

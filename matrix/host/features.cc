@@ -78,7 +78,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(+[](const kernels::Features& kernel) { NERV_DISPATCH(features)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(features));
 
 }  // namespace
 }  // namespace nerv::host

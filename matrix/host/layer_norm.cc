@@ -90,7 +90,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(+[](const kernels::LayerNorm& kernel) { NERV_DISPATCH(layer_norm)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(layer_norm));
 
 }  // namespace
 }  // namespace nerv::host

@@ -60,7 +60,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(+[](const kernels::Random& kernel) { NERV_DISPATCH(random)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(random));
 
 }  // namespace
 }  // namespace nerv::host

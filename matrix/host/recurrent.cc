@@ -266,9 +266,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(
-    +[](const kernels::ForwardSweep& sweep) { NERV_DISPATCH(sweep_forward)(sweep); },
-    +[](const kernels::BackwardSweep& sweep) { NERV_DISPATCH(sweep_backward)(sweep); });
+const HostKernels kRegistered(NERV_DISPATCH(sweep_forward), NERV_DISPATCH(sweep_backward));
 
 }  // namespace
 }  // namespace nerv::host

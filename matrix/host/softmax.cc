@@ -114,7 +114,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(+[](const kernels::Softmax& kernel) { NERV_DISPATCH(softmax)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(softmax));
 
 }  // namespace
 }  // namespace nerv::host

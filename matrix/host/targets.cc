@@ -9,6 +9,8 @@ namespace {
 // The features that Highway compiles each target with. AVX2 with FMA implies F16C.
 InstructionSet supported() {
 #ifdef __x86_64__
+    // Kernels are chosen while the library loads.
+    __builtin_cpu_init();
     const bool has_avx2 =
         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
     const bool has_avx512 =
@@ -28,7 +30,7 @@ InstructionSet allowed() {
 
 }  // namespace
 
-InstructionSet instruction_set() {
+InstructionSet instruction_set() noexcept {
     static const InstructionSet widest = std::min(supported(), allowed());
     return widest;
 }

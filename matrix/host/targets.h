@@ -8,8 +8,8 @@
 #pragma once
 
 // On x86 (the low 15 bits), kernels are compiled for AVX-512, AVX2 and the baseline (bit 14 in later Highways) only.
-// Each further target costs build time and gains little.
-#define HWY_DISABLED_TARGETS (0x3FFFLL & ~(HWY_AVX3 | HWY_AVX2))
+// Each further target costs build time and gains little. Arm uses NEON, because SVE's vectors cannot lie in arrays.
+#define HWY_DISABLED_TARGETS ((0x3FFFLL & ~(HWY_AVX3 | HWY_AVX2)) | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 
 // What math.h and the formulas use must be seen before the first instruction set is switched on.
 #include <algorithm>
@@ -25,11 +25,12 @@ namespace nerv::host {
 enum class InstructionSet : std::uint8_t { baseline, avx2, avx512 };
 
 /// The widest that the processor has, and that NERV_SIMD allows.
-InstructionSet instruction_set();
+InstructionSet instruction_set() noexcept;
 
 /// A version that was not compiled is null.
 template <class Function>
-Function* best_of(Function* baseline, std::type_identity_t<Function*> avx2, std::type_identity_t<Function*> avx512) {
+Function* best_of(Function* baseline, std::type_identity_t<Function*> avx2,
+                  std::type_identity_t<Function*> avx512) noexcept {
     const InstructionSet widest = instruction_set();
     if (avx512 != nullptr && widest == InstructionSet::avx512) return avx512;
     return avx2 != nullptr && widest != InstructionSet::baseline ? avx2 : baseline;

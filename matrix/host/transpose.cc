@@ -105,9 +105,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(
-    +[](const kernels::Transpose& kernel) { NERV_DISPATCH(transpose)(kernel); },
-    +[](const kernels::Interleave& kernel) { NERV_DISPATCH(interleave)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(transpose), NERV_DISPATCH(interleave));
 
 }  // namespace
 }  // namespace nerv::host
