@@ -30,8 +30,8 @@ public:
                 if (in_.type == type_of<C>()) return find_maxima(first, stop);
             }
             const Index apart = (stop - first) / kRowsAtOnce;
-            for (Index i = first; i < first + apart; ++i) reduce_rows(i, apart);
-            for (Index i = first + kRowsAtOnce * apart; i < stop; ++i) write(i, merge_row(start(), i, 0, in_.ncol));
+            for (Index i = first; i < first + apart; ++i) reduce_rows<kRowsAtOnce>(i, apart);
+            for (Index i = first + kRowsAtOnce * apart; i < stop; ++i) reduce_rows<1>(i, 0);
         });
     }
 
@@ -143,16 +143,19 @@ private:
         }
     }
 
+    // A row is merged in one order however many go with it, so equal rows give equal bits.
+    template <int kRows>
     void reduce_rows(Index i, Index apart) const {
-        P totals[kRowsAtOnce] = {start(), start(), start(), start()};
-        scan<kRowsAtOnce>(i, apart, 0, in_.ncol, [&](Index j, const V* values) NERV_INLINE_LAMBDA {
+        P totals[kRows];
+#pragma GCC unroll 4
+        for (P& total : totals) total = start();
+        scan<kRows>(i, apart, 0, in_.ncol, [&](Index j, const V* values) NERV_INLINE_LAMBDA {
             const V places = hn::Iota(D(), 0) + hn::Set(D(), static_cast<W>(j));
 #pragma GCC unroll 4
-            for (int k = 0; k < kRowsAtOnce; ++k)
-                totals[k] = Formula::merge(totals[k], Formula::lift(values[k], places));
+            for (int k = 0; k < kRows; ++k) totals[k] = Formula::merge(totals[k], Formula::lift(values[k], places));
         });
 #pragma GCC unroll 4
-        for (int k = 0; k < kRowsAtOnce; ++k) write(i + k * apart, totals[k]);
+        for (int k = 0; k < kRows; ++k) write(i + k * apart, totals[k]);
     }
 
     // Two plain passes over a row are quicker than one that carries places along.
@@ -225,7 +228,7 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 namespace {
 
-const HostKernels kRegistered(+[](const kernels::Reduce& kernel) { NERV_DISPATCH(reduce)(kernel); });
+const HostKernels kRegistered(NERV_DISPATCH(reduce));
 
 }  // namespace
 }  // namespace nerv::host

@@ -119,6 +119,13 @@ support.on_each_device("sums", function(device)
         near(1, device.Float({ { 1e8, 1, -1e8 } }):sum())
     end)
 
+    it("of equal rows are equal to the last bit", function()
+        nerv.seed(1)
+        local rows = device.Double(7, 1001) + device.Double(1, 1001):uniform(-1, 1)
+        local sums = rows:rowsum()
+        assert.equal(sums:min(), sums:max())
+    end)
+
     it("of integers are exact, and come as Long", function()
         local bytes = device.Byte(1000, 2):fill(255)
         near({ { 255000, 255000 } }, bytes:colsum())
