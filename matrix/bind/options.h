@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "bind/call.h"
 
@@ -19,6 +20,8 @@ public:
     std::optional<bool> flag(const char* key) const { return read(key, &Call::flag); }
     std::optional<std::string> string(const char* key) const { return read(key, &Call::string); }
     std::optional<Matrix> matrix(const char* key) const { return read(key, &Call::matrix); }
+    std::optional<std::vector<Index>> integers(const char* key) const { return read_list(key, &Call::integer); }
+    std::optional<std::vector<std::string>> strings(const char* key) const { return read_list(key, &Call::string); }
 
     /// Pushes the option's value and returns true, if it is given.
     bool push(const char* key) const;
@@ -31,6 +34,23 @@ private:
         lua_pop(call_.L, 1);
         return value;
     }
+
+    template <class T>
+    std::optional<std::vector<T>> read_list(const char* key, T (Call::*as)(int, std::string_view) const) const {
+        if (!push(key)) return std::nullopt;
+        std::vector<T> values;
+        const int length = count_entries(key);
+        for (int k = 1; k <= length; ++k) {
+            lua_rawgeti(call_.L, -1, k);
+            values.push_back((call_.*as)(-1, text("entry ", k, " of ", key)));
+            lua_pop(call_.L, 1);
+        }
+        lua_pop(call_.L, 1);
+        return values;
+    }
+
+    /// Of the list on top of the stack. Named entries count too, so that they show up as a gap and are not ignored.
+    int count_entries(const char* key) const;
 
     const Call& call_;
     int at_;

@@ -69,20 +69,6 @@ int describe_options(Call& call) {
     return 1;
 }
 
-std::vector<Index> integers(const Call& call, const Options& given, const char* key) {
-    std::vector<Index> list;
-    if (!given.push(key)) return list;
-    if (!call.is(-1, LUA_TTABLE)) call.reject(-1, key, "a list of whole numbers");
-    const auto length = static_cast<int>(lua_objlen(call.L, -1));
-    for (int k = 1; k <= length; ++k) {
-        lua_rawgeti(call.L, -1, k);
-        list.push_back(call.integer(-1, text("entry ", k, " of ", key)));
-        lua_pop(call.L, 1);
-    }
-    lua_pop(call.L, 1);
-    return list;
-}
-
 int cmvn(Call& call) { return push_list(call, speech::cmvn(call.matrices(1, "the features"), cmvn_options(call, 2))); }
 
 int cmvn_stats(Call& call) { return call.push(speech::cmvn_stats(call.matrices(1, "the features"))); }
@@ -128,7 +114,8 @@ FeatureOptions feature_options(const Call& call, int at, FeatureKind kind) {
 
 speech::CmvnOptions cmvn_options(const Call& call, int at) {
     const Options given(call, at, {"norm_means", "norm_vars", "reverse", "skip_dims", "stats"});
-    speech::CmvnOptions options{.skip_dims = integers(call, given, "skip_dims"), .stats = given.matrix("stats")};
+    speech::CmvnOptions options{.skip_dims = given.integers("skip_dims").value_or(std::vector<Index>{}),
+                                .stats = given.matrix("stats")};
     read(given, "norm_means", options.norm_means);
     read(given, "norm_vars", options.norm_vars);
     read(given, "reverse", options.reverse);

@@ -29,31 +29,15 @@ io::WriteOptions write_options(const Call& call, const Options& options) {
     return result;
 }
 
-template <class T>
-std::optional<std::vector<T>> list_option(const Call& call, const Options& options, const char* key,
-                                          T (Call::*as)(int, std::string_view) const) {
-    if (!options.push(key)) return std::nullopt;
-    if (!call.is(-1, LUA_TTABLE)) call.reject(-1, key, "a list");
-    std::vector<T> values;
-    const auto length = static_cast<int>(lua_objlen(call.L, -1));
-    for (int k = 1; k <= length; ++k) {
-        lua_rawgeti(call.L, -1, k);
-        values.push_back((call.*as)(-1, text("entry ", k, " of ", key)));
-        lua_pop(call.L, 1);
-    }
-    lua_pop(call.L, 1);
-    return values;
-}
-
 int save_matrix(const Call& call, const std::string& path) {
     const Options options(call, 3, {"format", "shape", "rate", "stored", "kind", "period", "columns"});
     const io::Info info{
-        .shape = list_option(call, options, "shape", &Call::integer),
+        .shape = options.integers("shape"),
         .stored = options.string("stored"),
         .rate = options.integer("rate"),
         .kind = options.string("kind"),
         .period = options.integer("period"),
-        .columns = list_option(call, options, "columns", &Call::string).value_or(std::vector<std::string>{}),
+        .columns = options.strings("columns").value_or(std::vector<std::string>{}),
     };
     io::save(path, io::Entry{call.matrix(2, "the value"), info}, write_options(call, options));
     return 0;
@@ -102,7 +86,7 @@ int write(Call& call) {
     call.require_at_most(4);
     const std::string key = call.string(2, "the key");
     const Matrix& m = call.matrix(3, "the value");
-    destination->write({key, {m, {.shape = list_option(call, Options(call, 4, {"shape"}), "shape", &Call::integer)}}});
+    destination->write({key, {m, {.shape = Options(call, 4, {"shape"}).integers("shape")}}});
     return 0;
 }
 
