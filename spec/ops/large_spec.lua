@@ -39,6 +39,16 @@ describe("a result too large for the cache", function()
         end)
     end
 
+    it("may be one row, or have rows shorter than a cache line", function()
+        for _, shape in ipairs({ { 1, NROW * NCOL }, { NROW * NCOL / 7, 7 } }) do
+            local thin = Float(shape[1], shape[2]):uniform(-5, 5)
+            assert_writes(thin, function(out) out:copy_from(thin) end)
+            assert_writes(thin, function(out) out:max_elem(thin, -5) end)
+            local turned = thin:trans()
+            assert_writes(thin, function(out) out:trans(turned) end)
+        end
+    end)
+
     it("is converted rightly", function()
         local Double = nerv.MMatrixDouble
         assert_writes(in_bands(Double, x, Double.copy_from), function(out) out:copy_from(x) end)
