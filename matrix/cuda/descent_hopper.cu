@@ -163,9 +163,8 @@ __global__ void NERV_CLUSTER(kCluster) __launch_bounds__(kThreads, 2)
 template <class T>
 bool try_tiles(const Descent& kernel) {
     const auto function = descend_tiles<T>;
-    // A later GPU runs this file's portable code, which has no warpgroup products.
-    const cudaFuncAttributes attributes = attributes_of(function);
-    if (attributes.ptxVersion != 90 || attributes.binaryVersion != 90 || kernel.x.nrow > kMaxDepth) return false;
+    // Any other GPU runs this file's portable code, which has neither clusters nor warpgroup products.
+    if (attributes_of(function).requiredClusterWidth != kCluster || kernel.x.nrow > kMaxDepth) return false;
 
     View error = kernel.error;
     const Index stride = round_up(error.nrow, Slab<float>::kDepth);
