@@ -5,7 +5,7 @@ local tones = require("spec.support.tones")
 
 local quote = support.quote
 local BUILD = os.getenv("NERV_BUILD") or "build"
-local AFRESH = "env -u MAKEFLAGS -u MAKELEVEL -u NERV_BUILD -u LUA_PATH -u LUA_CPATH "
+local AFRESH = "env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u NERV_BUILD -u LUA_PATH -u LUA_CPATH "
 
 local function output_of(command)
     local result = support.shell(command)

@@ -1,3 +1,4 @@
+local gpu = require("spec.support.gpu")
 local support = require("spec.support")
 
 local MIB = 2 ^ 20
@@ -74,9 +75,7 @@ describe("GPU memory #gpu", function()
     end)
 
     it("is counted, and kept until trimmed", function()
-        collectgarbage()
-        nerv.cuda.trim()
-        local before = nerv.cuda.memory()
+        local before = gpu.settled_memory()
         local m = nerv.CuMatrixByte(512, MIB)
         support.near(before.active + 512 * MIB, nerv.cuda.memory().active)
         m:free()
