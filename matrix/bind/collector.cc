@@ -19,6 +19,18 @@ void collect(void* state) {
     mapped_at_last_collection = mapped_so_far();
 }
 
+// A value under a weak key outlives the key by one collection, so a dead network's buffers take several to go.
+void collect_thoroughly(void* state) {
+    constexpr int kMostRounds = 16;
+    auto* L = static_cast<lua_State*>(state);
+    const auto heap = [L] { return kKiB * lua_gc(L, LUA_GCCOUNT, 0) + lua_gc(L, LUA_GCCOUNTB, 0); };
+    for (int round = 0; round < kMostRounds; ++round) {
+        const Index before = heap();
+        collect(L);
+        if (heap() >= before) return;
+    }
+}
+
 }  // namespace
 
 // A full collection costs in proportion to Lua's heap, so a larger heap must wait for more garbage.
@@ -34,7 +46,7 @@ void collect_if_due(lua_State* L) {
 }
 
 CollectorScope::CollectorScope(lua_State* L) : current_(thread_collector()), outer_(current_) {
-    current_ = {collect, L};
+    current_ = {collect_thoroughly, L};
 }
 
 }  // namespace nerv::bind

@@ -25,6 +25,21 @@ describe("host memory", function()
         assert.matches("^2500\tfalse\t.*out of host memory: cannot allocate 4.9 GiB", result.out)
     end)
 
+    it("is collected then also from behind weak keys, as a dead network's buffers are", function()
+        if os.getenv("NERV_SANITIZED") then support.skip("AddressSanitizer cannot run under a memory limit") end
+        local result = support.shell([[ulimit -v 4000000; OMP_NUM_THREADS=1 ./nerv -e '
+            local kept = setmetatable({}, { __mode = "k" })
+            local function hide(value)
+                for _ = 1, 8 do
+                    local key = {}
+                    kept[key], value = value, key
+                end
+            end
+            hide(nerv.MMatrixByte(2500, 2 ^ 20))
+            print(nerv.MMatrixByte(2500, 2 ^ 20):nrow(), next(kept))']])
+        assert.equal("2500\tnil\n", result.out, result.err)
+    end)
+
     it(
         "serves a child that forks after threads have run",
         function()

@@ -21,8 +21,11 @@ end
 
 ---The pool's figures once all garbage has gone back to the driver.
 function gpu.settled_memory()
-    collectgarbage()
-    collectgarbage()
+    -- Each collection frees one more link of a chain of weak keys.
+    repeat
+        local before = collectgarbage("count")
+        collectgarbage()
+    until collectgarbage("count") >= before
     nerv.cuda.trim()
     return nerv.cuda.memory()
 end
