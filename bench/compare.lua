@@ -5,6 +5,7 @@ local timing = nerv.include("timing.lua")
 local parser = require("argparse")("compare.lua", "Times nerv beside PyTorch and JAX.")
 parser:option("--device", "", "cuda"):choices({ "cuda", "cpu" })
 parser:option("--only", "run one part"):choices({ "ops", "train", "lstm" })
+parser:option("--rounds", "of the ops, taken in turns with the peer, for a noisy machine", "1"):convert(tonumber)
 parser:option("--python", "a Python that has PyTorch", "python3")
 local args = parser:parse()
 
@@ -44,8 +45,23 @@ local function product_rate(precision)
     return 2 * side ^ 3 / nerv.cuda.with_precision(precision, timing.median, function() c:mul(a, a, "N", "T") end, wait)
 end
 
+---For each op, its row from the round where its time was the median.
+local function median_rows(rounds)
+    local rows = {}
+    for k = 1, #rounds[1] do
+        table.sort(rounds, function(a, b) return a[k][3] < b[k][3] end)
+        rows[k] = rounds[math.ceil(#rounds / 2)][k]
+    end
+    return rows
+end
+
 local function compare_ops(bandwidth)
-    local ours, theirs = rows_of("./nerv", "ops.lua", ""), rows_of(args.python, "peers/ops.py", "")
+    local our_rounds, their_rounds = {}, {}
+    for round = 1, args.rounds do
+        our_rounds[round] = rows_of("./nerv", "ops.lua", "")
+        their_rounds[round] = rows_of(args.python, "peers/ops.py", "")
+    end
+    local ours, theirs = median_rows(our_rounds), median_rows(their_rounds)
     local logs = { small = { sum = 0, count = 0 }, large = { sum = 0, count = 0 } }
     nerv.printf("%-11s %-11s %10s %10s %7s %9s\n", "op", "shape", "nerv us", "torch us", "ratio", "of copy")
     for k, row in ipairs(ours) do
