@@ -28,9 +28,9 @@ struct ObjectBox {
 
 template <class Box>
 Box* box_at(lua_State* L, int at) {
-    if (lua_type(L, at) != LUA_TUSERDATA || lua_objlen(L, at) != sizeof(Box)) return nullptr;
+    // A light userdata has the length 0.
     auto* box = static_cast<Box*>(lua_touserdata(L, at));
-    return box->mark == Box::kMark ? box : nullptr;
+    return box != nullptr && lua_objlen(L, at) == sizeof(Box) && box->mark == Box::kMark ? box : nullptr;
 }
 
 /// The `__gc` of matrices and objects. It is harmless to call twice, or on anything else.

@@ -21,6 +21,7 @@ template <class Formula, ElementwiseOp kOp, class C>
 class RowMapper {
 public:
     HWY_INLINE explicit RowMapper(const kernels::Elementwise& kernel) : kernel_(kernel) {
+#pragma GCC unroll 8
         for (int k = 0; k < kArguments; ++k) {
             const double number = k < kOperands ? kernel.sources[k].number : kernel.parameters[k - kOperands];
             fixed_[k] = hn::Set(D(), convert<C>(number));
@@ -67,7 +68,8 @@ private:
     HWY_INLINE void map_vector(Index j, Index count, bool streams) const {
         hn::Vec<D> values[kArguments];
 #pragma GCC unroll 8
-        for (int k = 0; k < kArguments; ++k) values[k] = in_[k] ? load_up_to(D(), in_[k] + j, count) : fixed_[k];
+        for (int k = 0; k < kArguments; ++k)
+            values[k] = k < kOperands && in_[k] ? load_up_to(D(), in_[k] + j, count) : fixed_[k];
         evaluate<Formula>(values, std::make_index_sequence<kArguments>());
 #pragma GCC unroll 2
         for (int k = 0; k < kOutputs; ++k) {
@@ -154,6 +156,8 @@ void elementwise(const Elementwise& kernel) {
     const bool streams = is_worth_streaming(out) && out.ncol >= kStageSize / 4 && info_of(kernel.op).outputs() == 1 &&
                          std::ranges::count(kernel.sources, out.data, &kernels::Source::data) == 0;
     with_compute(out.type, [&]<class C>() {
+        if (out.type == type_of<C>() && threads_for(out.size()) == 1)
+            return NERV_DISPATCH(map_computable)(kernel, streams);
         parallel_tiles(out.nrow, out.ncol, out.size(), [&](Tile share) {
             if (out.type == type_of<C>()) return NERV_DISPATCH(map_computable)(narrowed_to(kernel, share), streams);
             for_small_tiles(share, kStageSize, [&](Tile tile) { map_staged<C>(narrowed_to(kernel, tile)); });

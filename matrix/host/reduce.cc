@@ -66,7 +66,7 @@ public:
             for (Index band = 1; band < bands; ++band) total = Formula::merge(total, partials.load(band * width + j));
             partials.store(j, total);
         }
-        for (Index j = 0; j < in_.ncol; ++j) kernel_.write<Formula>(j, partials.values[j], partials.extras[j]);
+        for (Index j = 0; j < in_.ncol; ++j) put(j, partials.values[j], Formula::kPaired ? partials.extras[j] : 0);
     }
 
 private:
@@ -79,7 +79,7 @@ private:
     using P = Partial<V, V>;
 
     struct Saved {
-        explicit Saved(Index count) : values(count), extras(count) {}
+        explicit Saved(Index count) : values(count), extras(Formula::kPaired ? count : 0) {}
 
         HWY_INLINE P load(Index at) const {
             return {hn::LoadU(D(), &values[at]), Formula::kPaired ? hn::LoadU(D(), &extras[at]) : hn::Zero(D())};
@@ -134,12 +134,15 @@ private:
             const C* rows[kRows];
 #pragma GCC unroll 4
             for (int k = 0; k < kRows; ++k) rows[k] = span(i + k * apart, first + done, length, buffers[k]);
-            for (Index j = 0; j < length; j += lanes(D())) {
+            const auto visit_at = [&](Index j, Index left) NERV_INLINE_LAMBDA {
                 V values[kRows];
 #pragma GCC unroll 4
-                for (int k = 0; k < kRows; ++k) values[k] = load(rows[k] + j, length - j);
+                for (int k = 0; k < kRows; ++k) values[k] = load(rows[k] + j, left);
                 visit(first + done + j, values);
-            }
+            };
+            Index j = 0;
+            for (; j + lanes(D()) <= length; j += lanes(D())) visit_at(j, lanes(D()));
+            if (j < length) visit_at(j, length - j);
         }
     }
 
@@ -193,11 +196,20 @@ private:
             partial = Formula::merge(
                 partial, P{hn::TableLookupLanes(partial.value, partner), hn::TableLookupLanes(partial.extra, partner)});
         }
-        kernel_.write<Formula>(place, hn::GetLane(partial.value), hn::GetLane(partial.extra));
+        put(place, hn::GetLane(partial.value), hn::GetLane(partial.extra));
+    }
+
+    // The general way, to any type, takes longer than summing a short row.
+    HWY_INLINE void put(Index place, W value, W extra) const {
+        if (!is_plain_) return kernel_.write<Formula>(place, value, extra);
+        kernel_.out.row<C>(0)[place * out_step_] = convert<C>(value);
     }
 
     const kernels::Reduce& kernel_;
     const View in_;
+    const bool is_plain_ =
+        !Formula::kPaired && kernel_.out.type == type_of<C>() && kernel_.divisor == 1 && !kernel_.accumulate;
+    const Index out_step_ = kernel_.over == Over::rows ? kernel_.out.stride : 1;
 };
 
 template <class Formula, Reduction kReduction>

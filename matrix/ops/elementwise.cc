@@ -118,7 +118,8 @@ void fill(const Matrix& out, double value) {
 }
 
 void add(const Matrix& out, Operand a, Operand b, double alpha, double beta) {
-    require_operands_fit(out, {{a, b}});
+    // An operand that is dropped must still fit.
+    if (alpha == 0 || beta == 0) require_operands_fit(out, {{a, b}});
     elementwise(ElementwiseOp::weighted_sum, out, {alpha == 0 ? Operand(0.0) : a, beta == 0 ? Operand(0.0) : b},
                 {alpha, beta});
 }
