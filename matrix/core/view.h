@@ -30,6 +30,12 @@ struct View {
     NERV_SHARED Index size() const { return nrow * ncol; }
     bool contiguous() const { return stride == ncol || nrow <= 1; }
 
+    /// The largest power of two, up to 256, that divides the address of every row.
+    std::uint32_t alignment() const {
+        const auto bits = reinterpret_cast<std::uintptr_t>(data) | (stride * size_of(type)) | 256;
+        return static_cast<std::uint32_t>(bits & -bits);
+    }
+
     std::byte* address(Index i, Index j) const {
         return static_cast<std::byte*>(data) + (i * stride + j) * size_of(type);
     }

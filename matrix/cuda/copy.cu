@@ -28,7 +28,7 @@ void copy(const kernels::Copy& kernel) {
     with_type(out.type, [&]<class To>() {
         with_type(in.type, [&]<class From>() {
             const Index threads = PackPlace<kSharedPackSize<To, From>>::threads(out);
-            start_early(convert_packs<To, From>, blocks_for(threads, kThreads), kThreads, 0, out, in);
+            start_early(convert_packs<To, From>, {blocks_for(threads, kThreads), kThreads}, out, in);
         });
     });
 }

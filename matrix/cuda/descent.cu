@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(kThreads, 2) descend_tiles(const __grid_consta
 bool try_in_float32(const Descent& kernel) {
     if (kernel.x.nrow > kMaxDepth || attributes_of(descend_tiles).ptxVersion < 80) return false;
     const Grid grid(kernel, 1);
-    start_early(descend_tiles, grid.blocks, kThreads, sizeof(SharedMemory), kernel, grid);
+    start_early(descend_tiles, {grid.blocks, kThreads, sizeof(SharedMemory)}, kernel, grid);
     return true;
 }
 

@@ -23,13 +23,6 @@ using Tile = float[kSide][kSide + 8];
 /// For tf32 and BFloat16. False on another GPU.
 bool try_on_hopper(const Descent& kernel);
 
-template <class Kernel>
-cudaFuncAttributes attributes_of(Kernel kernel) {
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, kernel));
-    return attributes;
-}
-
 /// The blocks of a launch: a row of them for the bias, and then one for each row of tiles.
 struct Grid {
     unsigned across, blocks;
@@ -168,16 +161,10 @@ __device__ void step_bias(const Descent& kernel, const Grid& grid, Tile& scratch
     };
     for (Index first = warp; first < error.nrow; first += Index{kInFlight} * kWarps) {
         Pack<T, 4> packs[kInFlight];
-        if (Pack<T, 4>::fits(error.row<T>(first) + j, count) && first + (kInFlight - 1) * kWarps < error.nrow) {
 #pragma unroll
-            for (int k = 0; k < kInFlight; ++k)
-                packs[k] = Pack<T, 4>::load(error.row<T>(first + k * kWarps) + j, WholePack{});
-        } else {
-#pragma unroll
-            for (int k = 0; k < kInFlight; ++k) {
-                const Index i = first + k * kWarps;
-                packs[k] = Pack<T, 4>::load(error.row<T>(i) + j, i < error.nrow ? count : 0);
-            }
+        for (int k = 0; k < kInFlight; ++k) {
+            const Index i = first + k * kWarps;
+            packs[k] = Pack<T, 4>::load(error.row<T>(i) + j, i < error.nrow ? count : 0);
         }
 #pragma unroll
         for (const auto& pack : packs) add(pack);

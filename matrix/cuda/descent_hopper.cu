@@ -175,7 +175,7 @@ bool try_tiles(const Descent& kernel) {
     }
     const Maps maps{tensor_map(kernel.x, Slab<T>::kInputBox), tensor_map(error, Slab<T>::kErrorBox)};
     const Grid grid(kernel, kCluster);
-    start_early(function, grid.blocks, kThreads, sizeof(Pipeline<T>), kernel, maps, grid);
+    start_early(function, {grid.blocks, kThreads, sizeof(Pipeline<T>)}, kernel, maps, grid);
     return true;
 }
 

@@ -58,7 +58,7 @@ void map_by_type(const kernels::Elementwise& kernel) {
         constexpr ElementwiseInfo kInfo = info_of(kOp);
         if constexpr (kIsFloating<T> || kInfo.types == ElementwiseInfo::all) {
             start_early(map_packs<Formula, T, kInfo.operands, kInfo.parameters, kInfo.outputs()>,
-                        blocks_for(PackPlace<kPackSize<T>>::threads(out), kThreads), kThreads, 0, kernel);
+                        {blocks_for(PackPlace<kPackSize<T>>::threads(out), kThreads), kThreads}, kernel);
         }
     });
 }

@@ -56,11 +56,8 @@ void features(const Features& kernel) {
     const Index bytes_per_frame = floats_per_frame * Index{sizeof(float)};
     const auto warps = static_cast<unsigned>(std::min(kMostWarps, kSharedBytes / bytes_per_frame));
     if (warps > 0) {
-        const cudaLaunchConfig_t config{.gridDim = blocks_for(kernel.batch.rows, warps),
-                                        .blockDim = {kWarp, warps},
-                                        .dynamicSmemBytes = static_cast<std::size_t>(warps * bytes_per_frame),
-                                        .stream = active_stream()};
-        return check(cudaLaunchKernelEx(&config, short_frames, kernel));
+        const Launch how{blocks_for(kernel.batch.rows, warps), {kWarp, warps}, warps * bytes_per_frame};
+        return start_with(short_frames, how, kernel);
     }
     const unsigned blocks = std::min<unsigned>(blocks_for(kernel.batch.rows, kMostWarps), multiprocessor_count());
     const Scratch<float> scratch(blocks * kMostWarps * floats_per_frame);

@@ -12,11 +12,38 @@ namespace nerv::cuda {
 inline constexpr int kThreads = 256;
 inline constexpr int kWarp = 32;
 
+template <class Kernel>
+cudaFuncAttributes attributes_of(Kernel kernel) {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel));
+    return attributes;
+}
+
+struct Launch {
+    dim3 grid, block;
+    Index shared_bytes = 0;  ///< that each block needs, beyond what its kernel declares
+    cudaLaunchAttribute* attribute = nullptr;
+};
+
 /// Queues a kernel on the current stream.
 template <class... Parameters, class... Arguments>
-void start(void (*kernel)(Parameters...), dim3 grid, dim3 block, const Arguments&... arguments) {
-    const cudaLaunchConfig_t config{.gridDim = grid, .blockDim = block, .stream = active_stream()};
+void start_with(void (*kernel)(Parameters...), const Launch& how, const Arguments&... arguments) {
+    const auto bytes = static_cast<int>(how.shared_bytes);
+    if (bytes > 0 && bytes > attributes_of(kernel).maxDynamicSharedSizeBytes) {
+        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    }
+    const cudaLaunchConfig_t config{.gridDim = how.grid,
+                                    .blockDim = how.block,
+                                    .dynamicSmemBytes = static_cast<std::size_t>(bytes),
+                                    .stream = active_stream(),
+                                    .attrs = how.attribute,
+                                    .numAttrs = how.attribute == nullptr ? 0U : 1U};
     check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+template <class Kernel, class... Arguments>
+void start(Kernel kernel, dim3 grid, dim3 block, const Arguments&... arguments) {
+    start_with(kernel, {grid, block}, arguments...);
 }
 
 inline unsigned blocks_for(Index items, Index per_block) {

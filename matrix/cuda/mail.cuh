@@ -106,15 +106,10 @@ bool start_teams(void (*kernel)(Arguments, Mail), const Teams& teams, const Argu
         check(cudaDeviceGetAttribute(&value, which, active_device().gpu));
         return value;
     };
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, kernel));
-    const int room = limit(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(attributes.sharedSizeBytes);
+    const auto declared = static_cast<int>(attributes_of(kernel).sharedSizeBytes);
+    const int room = limit(cudaDevAttrMaxSharedMemoryPerBlockOptin) - declared;
     const Index at_once = std::min(teams.count, multiprocessor_count() / teams.members);
     if (limit(cudaDevAttrCooperativeLaunch) == 0 || at_once == 0 || teams.shared_bytes > room) return false;
-    if (teams.shared_bytes > attributes.maxDynamicSharedSizeBytes) {
-        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   static_cast<int>(teams.shared_bytes)));
-    }
 
     const Index words = 2 * at_once * teams.box_words;
     const Scratch<unsigned> boxes(words);
@@ -123,15 +118,9 @@ bool start_teams(void (*kernel)(Arguments, Mail), const Teams& teams, const Argu
     for (Index first = 0; first < teams.count; first += at_once) {
         check(cudaMemsetAsync(boxes.get(), 0, words * sizeof(unsigned), active_stream()));
         const Index rows = std::min(at_once, teams.count - first);
-        const cudaLaunchConfig_t config{
-            .gridDim = dim3(static_cast<unsigned>(teams.members), static_cast<unsigned>(rows)),
-            .blockDim = kThreads,
-            .dynamicSmemBytes = static_cast<std::size_t>(teams.shared_bytes),
-            .stream = active_stream(),
-            .attrs = &together,
-            .numAttrs = 1};
+        const dim3 grid(static_cast<unsigned>(teams.members), static_cast<unsigned>(rows));
         const Mail mail{boxes.get(), static_cast<int>(teams.box_words), static_cast<int>(first)};
-        check(cudaLaunchKernelEx(&config, kernel, arguments, mail));
+        start_with(kernel, {grid, kThreads, teams.shared_bytes, &together}, arguments, mail);
     }
     return true;
 }

@@ -38,12 +38,6 @@ cublasComputeType_t compute_type(const Product& p) {
     return CUBLAS_COMPUTE_32F_FAST_TF32;
 }
 
-// The largest power of two, up to 256, that divides the address of every row.
-std::uint32_t alignment_of(const View& view) {
-    const auto bits = reinterpret_cast<std::uintptr_t>(view.data) | (view.stride * size_of(view.type)) | 256;
-    return static_cast<std::uint32_t>(bits & -bits);
-}
-
 // The descriptors and the algorithm for one kind of product. The library's heuristic chooses, so runs repeat.
 class Plan {
 public:
@@ -64,10 +58,10 @@ public:
         prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, CudaStream::kWorkspaceBytes);
         // Partial sums must not be rounded to a 16-bit output type on the way.
         prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(p.b));
-        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(p.a));
-        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(p.c));
-        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(p.c));
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, p.b.alignment());
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, p.a.alignment());
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, p.c.alignment());
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, p.c.alignment());
 
         int found = 0;
         check_blas(cublasLtMatmulAlgoGetHeuristic(library(), &operation_, &first_, &second_, &result_, &result_,
@@ -115,9 +109,9 @@ Plan& plan_for(const Product& p) {
                   p.a.stride,
                   p.b.stride,
                   p.c.stride,
-                  alignment_of(p.a),
-                  alignment_of(p.b),
-                  alignment_of(p.c)};
+                  p.a.alignment(),
+                  p.b.alignment(),
+                  p.c.alignment()};
     if (plans.size() >= kMaxPlans) plans.clear();
     return plans.try_emplace(key, p).first->second;
 }

@@ -191,13 +191,13 @@ void reduce_as(const Reduce& kernel) {
     const Index pieces = layout.lines * layout.grid.y;
     const Scratch<typename A::P> partials(pieces > lines ? pieces : 0);
     if (layout.by_rows) {
-        start_early(reduce_rows<A, T>, layout.grid, layout.block, 0, kernel, layout.segment, partials.get());
+        start_early(reduce_rows<A, T>, {layout.grid, layout.block}, kernel, layout.segment, partials.get());
     } else if constexpr (!Formula::kIndexed) {
-        start_early(reduce_cols<A, Formula, T>, layout.grid, layout.block, 0, kernel, layout.segment, partials.get());
+        start_early(reduce_cols<A, Formula, T>, {layout.grid, layout.block}, kernel, layout.segment, partials.get());
     }
     if (pieces == lines) return;
     const dim3 block = block_of_groups(pieces / lines, kThreads);
-    start_early(merge_segments<A, Formula>, blocks_for(lines, block.y), block, 0, kernel, partials.get(), lines,
+    start_early(merge_segments<A, Formula>, {blocks_for(lines, block.y), block}, kernel, partials.get(), lines,
                 pieces / lines);
 }
 

@@ -170,7 +170,7 @@ void start_rows(const Softmax& kernel, dim3 block) {
     auto rows = softmax_rows<T, Softmax::probabilities, kResident>;
     if (kernel.output == Softmax::log_probabilities) rows = softmax_rows<T, Softmax::log_probabilities, kResident>;
     if (kernel.output == Softmax::label_gradient) rows = softmax_rows<T, Softmax::label_gradient, kResident>;
-    start_early(rows, blocks_for(kernel.in.nrow, block.y), block, 0, kernel, fault_note());
+    start_early(rows, {blocks_for(kernel.in.nrow, block.y), block}, kernel, fault_note());
 }
 
 void softmax(const Softmax& kernel) {

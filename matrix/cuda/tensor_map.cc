@@ -8,8 +8,7 @@
 namespace nerv::cuda {
 
 bool suits_wide_copies(const View& view) {
-    const auto bits = reinterpret_cast<std::uintptr_t>(view.data) | (view.stride * size_of(view.type));
-    return bits % 16 == 0 && std::max({view.nrow, view.ncol, view.stride}) <= Index{1} << 30;
+    return view.alignment() >= 16 && std::max({view.nrow, view.ncol, view.stride}) <= Index{1} << 30;
 }
 
 CUtensorMap tensor_map(const View& view, Box box) {

@@ -38,7 +38,7 @@ void transpose(const kernels::Transpose& kernel) {
     const unsigned across = blocks_for(kernel.in.ncol, kTile);
     const unsigned tiles = blocks_for(across * ceil_div(kernel.in.nrow, kTile), 1);
     with_bits(kernel.in.type, [&]<class T>() {
-        start_early(transpose_tiles<T>, tiles, dim3(kTile, kTileRowsAtOnce), 0, kernel.out, kernel.in, across);
+        start_early(transpose_tiles<T>, {tiles, dim3(kTile, kTileRowsAtOnce)}, kernel.out, kernel.in, across);
     });
 }
 

@@ -32,6 +32,7 @@ describe("a stream #gpu", function()
     end)
 
     it("waits for another stream or an event, and otherwise runs beside it", function()
+        if os.getenv("NERV_SANITIZED") then support.skip("compute-sanitizer makes one stream wait for another") end
         local x, stream = nerv.CuMatrixFloat(10, 10), cuda.Stream()
         for value, point in ipairs({ cuda.current_stream, function() return cuda.Event():record() end }) do
             stream:run(x.max, x)
