@@ -67,6 +67,12 @@ void drop_mapping(void* data, Index bytes) {
     unmap_spares_beyond(kMostSpareBytes);
 }
 
+bool can_map(Index bytes) {
+    if (const std::unique_lock lock(mutex, std::try_to_lock); lock.owns_lock()) unmap_spares_beyond(0);
+    void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return data != MAP_FAILED && munmap(data, bytes) == 0;
+}
+
 Index mapped_so_far() { return taken_bytes; }
 
 }  // namespace nerv

@@ -11,6 +11,9 @@ namespace nerv {
 void* take_mapping(Index bytes, Fill fill);
 void drop_mapping(void* data, Index bytes);
 
+/// Whether this much address space is left.
+bool can_map(Index bytes);
+
 /// The bytes of all the mappings ever taken.
 Index mapped_so_far();
 

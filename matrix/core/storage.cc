@@ -111,6 +111,14 @@ std::shared_ptr<Block> allocate_pinned(Index bytes, Fill fill) {
     return block;
 }
 
+void require_address_space(Index bytes, const std::string& user) {
+    with_second_try([&] {
+        if (can_map(bytes)) return nullptr;
+        throw OutOfMemory(text("out of host memory: ", user, " ", Bytes{bytes},
+                               " of address space; raise ulimit -v, or lower OMP_NUM_THREADS"));
+    });
+}
+
 std::shared_ptr<Block> borrow(Device device, void* data, std::shared_ptr<void> owner) {
     auto block = device.is_host() ? std::make_shared<BorrowedBlock>(data, std::move(owner))
                                   : gpu().borrow(device, data, std::move(owner));

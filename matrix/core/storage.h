@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "core/device.h"
 #include "core/types.h"
@@ -57,6 +58,9 @@ std::shared_ptr<Block> with_second_try(const std::function<std::shared_ptr<Block
 /// Both of these try twice.
 std::shared_ptr<Block> allocate(Device device, Index bytes, Fill fill);
 std::shared_ptr<Block> allocate_pinned(Index bytes, Fill fill);
+
+/// For a library that hangs or exits if its own allocation fails. `user` starts the message, as in "16 threads need".
+void require_address_space(Index bytes, const std::string& user);
 
 /// Other people's memory. It is never freed; `owner` is dropped once no work uses it.
 std::shared_ptr<Block> borrow(Device device, void* data, std::shared_ptr<void> owner);

@@ -4,7 +4,15 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
 #include <exception>
+
+#include "core/error.h"
+#include "core/storage.h"
+#include "core/units.h"
 
 namespace nerv::host {
 namespace {
@@ -15,6 +23,24 @@ constexpr Index kCostPerThread = 1 << 15;
 // A forked child would wait forever for threads that only its parent has.
 const int kForkHandler = pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
+Index stack_bytes() {
+    if (const char* chosen = std::getenv("OMP_STACKSIZE")) {
+        char* unit = nullptr;
+        const double number = std::strtod(chosen, &unit);
+        unit += std::strspn(unit, " ");
+        const std::size_t power =
+            *unit == 0 ? 1 : std::string_view("BKMG").find(static_cast<char>(std::toupper(*unit)));
+        if (number >= 1 && number < 0x1p32 && power <= 3)
+            return static_cast<Index>(std::min(number * std::pow(1024, power), 0x1p40));
+    }
+    pthread_attr_t attributes;
+    std::size_t bytes = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &bytes);
+    pthread_attr_destroy(&attributes);
+    return static_cast<Index>(bytes);
+}
+
 }  // namespace
 
 Index threads_for(Index cost) {
@@ -22,11 +48,23 @@ Index threads_for(Index cost) {
     return std::min<Index>(omp_get_max_threads(), cost / kCostPerThread);
 }
 
+// libgomp ends the process if it cannot start a thread.
+Index start_team() {
+    thread_local bool is_started = false;
+    const Index size = omp_get_max_threads();
+    if (is_started || size == 1) return size;
+    require_address_space((size - 1) * (stack_bytes() + kMiB), text(size, " threads need"));
+    is_started = true;
+    run_tasks(size, [](Index) {});
+    return size;
+}
+
 void run_tasks(Index tasks, const std::function<void(Index)>& body) {
     if (tasks <= 1) {
         if (tasks == 1) body(0);
         return;
     }
+    start_team();
     std::exception_ptr failure;
     // Always the whole team: libgomp ends and restarts threads whenever a team's size changes.
 #pragma omp parallel for schedule(static, 1)

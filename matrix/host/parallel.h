@@ -11,6 +11,9 @@ namespace nerv::host {
 /// How many threads `cost` is worth: 1 for small work.
 Index threads_for(Index cost);
 
+/// Starts the calling thread's team if it has none, and returns its size.
+Index start_team();
+
 /// Calls `body(task)` for each task in [0, tasks), each on its own thread. An exception reaches the caller.
 void run_tasks(Index tasks, const std::function<void(Index)>& body);
 

@@ -3,6 +3,10 @@ local support = require("spec.support")
 
 local MIB = 2 ^ 20
 
+local function need_memory_limits()
+    if os.getenv("NERV_SANITIZED") then support.skip("AddressSanitizer cannot run under a memory limit") end
+end
+
 describe("host memory", function()
     it("is reclaimed without collectgarbage", function()
         local peak_kib = support.run([[
@@ -16,7 +20,7 @@ describe("host memory", function()
     end)
 
     it("is collected before an allocation fails", function()
-        if os.getenv("NERV_SANITIZED") then support.skip("AddressSanitizer cannot run under a memory limit") end
+        need_memory_limits()
         local result = support.shell([[ulimit -v 4000000; OMP_NUM_THREADS=1 ./nerv -e '
             collectgarbage("stop")
             local m = nerv.MMatrixByte(2500, 2 ^ 20)
@@ -25,8 +29,40 @@ describe("host memory", function()
         assert.matches("^2500\tfalse\t.*out of host memory: cannot allocate 4.9 GiB", result.out)
     end)
 
+    it("is collected for BLAS and for threads, which raise an error if that leaves too little", function()
+        need_memory_limits()
+        local result = support.shell([[ulimit -s 8192; ulimit -v 1500000; OMP_NUM_THREADS=4 timeout 60 ./nerv -e '
+            local a, hoard = nerv.MMatrixFloat(500, 500), {}
+            local function exhaust()
+                pcall(function() while true do hoard[#hoard + 1] = nerv.MMatrixByte(8, 2 ^ 20) end end)
+            end
+            exhaust()
+            print(pcall(a.fill, a, 1))
+            hoard = {}
+            local product = a:fill(1):create()
+            exhaust()
+            print(pcall(product.mul, product, a, a))
+            hoard = {}
+            product:mul(a, a)
+            exhaust()
+            print(product:mul(a, a):get(0, 0))']])
+        assert.matches(
+            "^false\t[^\n]*4 threads need .*\nfalse\t[^\n]*OpenBLAS needs .*\n500\n$",
+            result.out,
+            result.err
+        )
+    end)
+
+    it("must hold the threads' stacks, at the size that OpenMP was told", function()
+        need_memory_limits()
+        local command =
+            "ulimit -v 2000000; OMP_NUM_THREADS=4 OMP_STACKSIZE=%s ./nerv -e 'nerv.MMatrixFloat(500, 500):fill(1)'"
+        assert.matches("4 threads need 3 GiB", support.shell(command:format("1g")).err)
+        assert.equal(0, support.shell(command:format("20000")).status)
+    end)
+
     it("is collected then also from behind weak keys, as a dead network's buffers are", function()
-        if os.getenv("NERV_SANITIZED") then support.skip("AddressSanitizer cannot run under a memory limit") end
+        need_memory_limits()
         local result = support.shell([[ulimit -v 4000000; OMP_NUM_THREADS=1 ./nerv -e '
             local kept = setmetatable({}, { __mode = "k" })
             local function hide(value)
