@@ -18,10 +18,25 @@ local function find_library()
     return not exists(installed) and package.searchpath("nerv.nerv_native", package.cpath) or installed
 end
 
+-- By default OpenMP's idle threads spin for milliseconds. On shared cores that keeps out the very thread that they wait
+-- for, and a step takes many times as long. OpenMP reads this as it loads, and child processes must not inherit it.
+local SPINS = "3000"
+
+local function load_library()
+    local ffi, is_chosen = require("ffi"), os.getenv("GOMP_SPINCOUNT") or os.getenv("OMP_WAIT_POLICY")
+    -- Under names of our own, which leave a script free to declare these.
+    ffi.cdef([[int nerv_setenv(const char *, const char *, int) __asm__("setenv");
+               int nerv_unsetenv(const char *) __asm__("unsetenv");]])
+    if not is_chosen then ffi.C.nerv_setenv("GOMP_SPINCOUNT", SPINS, 0) end
+    local open, problem = package.loadlib(find_library(), "luaopen_nerv_native")
+    if not is_chosen then ffi.C.nerv_unsetenv("GOMP_SPINCOUNT") end
+    return open, problem
+end
+
 -- A program that embeds nerv has linked the library already.
 local open, problem = package.preload.nerv_native, nil
 if not open then
-    open, problem = package.loadlib(find_library(), "luaopen_nerv_native")
+    open, problem = load_library()
 end
 if not open then error(("nerv cannot load its library; run make first (%s)"):format(problem), 0) end
 

@@ -25,6 +25,18 @@ describe("the launcher", function()
         assert.matches("^nerv cannot load its library", support.shell("NERV_BUILD=/absent ./nerv -e ''").err)
     end)
 
+    it("has idle threads spin briefly unless the user has chosen, and does not pass that on", function()
+        local function spins(setting)
+            local clean = "env -u GOMP_SPINCOUNT -u OMP_WAIT_POLICY OMP_DISPLAY_ENV=verbose"
+            local result =
+                support.shell(("%s %s ./nerv -e 'print(os.getenv\"GOMP_SPINCOUNT\")'"):format(clean, setting))
+            return { result.err:match("GOMP_SPINCOUNT = '(%d+)'"), result.out }
+        end
+        assert.same({ "3000", "nil\n" }, spins(""))
+        assert.same({ "7", "7\n" }, spins("GOMP_SPINCOUNT=7"))
+        assert.same({ "0", "nil\n" }, spins("OMP_WAIT_POLICY=passive"))
+    end)
+
     it("reports an error in one line, and with a traceback on request", function()
         local result = support.nerv("-e", "nerv.MMatrixFloat(2, 2):rows(0, 3)")
         assert.same(
