@@ -102,10 +102,27 @@ const Matrix& Call::matrix(int at, std::string_view name) const {
 
 const Matrix& Call::self() const { return matrix(1, "the receiver (call methods with a colon)"); }
 
+int Call::list_length(int at, std::string_view name) const {
+    if (!is(at, LUA_TTABLE)) reject(at, name, "a list");
+    const int table = at < 0 ? lua_gettop(L) + 1 + at : at;
+    int entries = 0;
+    double last = 0;
+    for (lua_pushnil(L); lua_next(L, table) != 0; lua_pop(L, 1)) {
+        const double key = is(-2, LUA_TNUMBER) ? lua_tonumber(L, -2) : 0;
+        if (key < 1 || std::trunc(key) != key) {
+            fail(name, " must be a list, numbered from 1, but it has the key ", describe(*this, -2));
+        }
+        last = std::max(last, key);
+        ++entries;
+    }
+    if (last > entries) fail(name, " must be a list without gaps, but it has nil before entry ", last);
+    return entries;
+}
+
 std::vector<Matrix> Call::matrices(int at, std::string_view name) const {
     if (!is(at, LUA_TTABLE)) reject(at, name, "a list of matrices");
     std::vector<Matrix> list;
-    const auto length = static_cast<int>(lua_objlen(L, at));
+    const int length = list_length(at, name);
     for (int k = 1; k <= length; ++k) {
         lua_rawgeti(L, at, k);
         list.push_back(find_matrix(-1) != nullptr ? matrix(-1, name) : matrix(-1, text("entry ", k, " of ", name)));

@@ -42,6 +42,8 @@ public:
     /// Any string. It lasts as long as it stays on the stack.
     std::string_view bytes(int at, std::string_view name) const;
     const Matrix& matrix(int at, std::string_view name) const;
+    /// Of a table whose keys are 1, 2 and so on. Lua's own length would pass over any other entry.
+    int list_length(int at, std::string_view name) const;
     std::vector<Matrix> matrices(int at, std::string_view name) const;
     MatrixClass matrix_class(int at, std::string_view name) const;
 

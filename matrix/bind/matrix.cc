@@ -12,17 +12,15 @@ constexpr Index kMaxTableElements = Index{1} << 26;
 
 Matrix read_rows(const Call& call, int at) {
     lua_State* L = call.L;
-    const auto nrow = static_cast<int>(lua_objlen(L, at));
-    lua_pushnil(L);
-    if (nrow == 0 && lua_next(L, at) != 0) fail("the table must be a list of rows, as in {{1, 2}, {3, 4}}");
+    const int nrow = call.list_length(at, "the table of rows");
     lua_rawgeti(L, at, 1);
-    const int ncol = lua_istable(L, -1) ? static_cast<int>(lua_objlen(L, -1)) : 0;
+    const int ncol = lua_istable(L, -1) ? call.list_length(-1, "row 0") : 0;
     Matrix values(kHost, Type::Double, nrow, ncol, Fill::none);
     const View view = values.view();
     for (int i = 0; i < nrow; ++i) {
         lua_rawgeti(L, at, i + 1);
         if (!lua_istable(L, -1)) call.reject(-1, text("row ", i), "a table, as in {{1, 2}, {3, 4}}");
-        const auto length = static_cast<int>(lua_objlen(L, -1));
+        const int length = call.list_length(-1, "row " + std::to_string(i));
         if (length != ncol) fail("row ", i, " has ", length, " elements, but row 0 has ", ncol);
         for (int j = 0; j < ncol; ++j) {
             lua_rawgeti(L, -1, j + 1);

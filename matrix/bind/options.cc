@@ -25,11 +25,4 @@ bool Options::push(const char* key) const {
     return false;
 }
 
-int Options::count_entries(const char* key) const {
-    if (!call_.is(-1, LUA_TTABLE)) call_.reject(-1, key, "a list");
-    int count = 0;
-    for (lua_pushnil(call_.L); lua_next(call_.L, -2) != 0; lua_pop(call_.L, 1)) ++count;
-    return count;
-}
-
 }  // namespace nerv::bind

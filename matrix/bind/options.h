@@ -39,7 +39,7 @@ private:
     std::optional<std::vector<T>> read_list(const char* key, T (Call::*as)(int, std::string_view) const) const {
         if (!push(key)) return std::nullopt;
         std::vector<T> values;
-        const int length = count_entries(key);
+        const int length = call_.list_length(-1, key);
         for (int k = 1; k <= length; ++k) {
             lua_rawgeti(call_.L, -1, k);
             values.push_back((call_.*as)(-1, text("entry ", k, " of ", key)));
@@ -48,9 +48,6 @@ private:
         lua_pop(call_.L, 1);
         return values;
     }
-
-    /// Of the list on top of the stack. Named entries count too, so that they show up as a gap and are not ignored.
-    int count_entries(const char* key) const;
 
     const Call& call_;
     int at_;

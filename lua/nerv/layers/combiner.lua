@@ -25,7 +25,7 @@ function CombinerLayer:__init(id, gconf, conf)
     local where = "layer " .. id
     if #self.dim_in == 0 or #self.dim_out == 0 then errors.raise("%s: it needs an input and an output", where) end
     self.lambda = checks.value(where, "lambda", conf.lambda, checks.table)
-    if #self.lambda ~= #self.dim_in then
+    if #checks.list(where, "lambda", self.lambda) ~= #self.dim_in then
         errors.raise("%s: lambda must hold %d weights, one for each input, not %d", where, #self.dim_in, #self.lambda)
     end
     for port, width in ipairs(self.dim_in) do
