@@ -23,6 +23,24 @@ describe("the parts of nerv that load on first use", function()
         end
     end)
 
+    it("keep their inner classes apart from a script's", function()
+        local script = [[
+            local Own = nerv.class("nerv.Schedule")
+            local _ = nerv.optim, nerv.nn
+            print(nerv.get_type("nerv.Schedule") == Own, nerv.get_type("nerv.Network"))]]
+        assert.equal("true\tnil\n", support.run(script))
+    end)
+
+    it("do not take a script's loss for their own of that name, whose output is negated", function()
+        local script = [[
+            local nn, x = nerv.nn, nerv.MMatrixFloat({ { 3 } })
+            local Own = nerv.class("nerv.SoftmaxCELayer", "nerv.MSELayer")
+            local net = nn.sequential({ nn.relu() }, { dim_in = 1, device = "host" })
+            local trainer = nerv.Trainer(net, { loss = nn.layer(Own), optimizer = nerv.optim.adam() })
+            print(trainer:evaluate({ input = x, target = x - 2 }).loss)]]
+        assert.equal("4\n", support.run(script))
+    end)
+
     it("serve as parents, and leave a script's class of the same name in place", function()
         local script = [[
             local Own, parent = nerv.class("nerv.ReluLayer", "nerv.Layer")

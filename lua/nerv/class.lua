@@ -7,6 +7,8 @@ local nerv = require("nerv.namespace")
 local class = {}
 
 local by_name, parent_of, children_of = {}, {}, {}
+-- By name, the library's classes. A script's class of the same name hides one only from `by_name`.
+local built_in = {}
 
 ---@return table? class of `value`, if it is an object
 local function class_of(value)
@@ -97,15 +99,9 @@ local DOTTED_NAME = checks.rule(
     function(name) return type(name) == "string" and (name .. "."):gsub("[%a_][%w_]*%.", "") == "" end
 )
 
----Makes a class of an existing table.
----@param new table
----@param name string
----@param parent table?
----@param constructor function? called with the class and the arguments; inherited
----@return any class
-function class.adopt(new, name, parent, constructor)
+local function make(new, name, parent, constructor)
     new.__typename, new.__index = name, new
-    parent_of[new], children_of[new], by_name[name] = parent, {}, new
+    parent_of[new], children_of[new] = parent, {}
     setmetatable(new, {
         __index = parent,
         __newindex = add_member,
@@ -120,6 +116,17 @@ function class.adopt(new, name, parent, constructor)
         if parent.__index__ then relay(new, "__index") end
     end
     return new
+end
+
+---Makes a class of an existing table.
+---@param new table
+---@param name string
+---@param parent table?
+---@param constructor function? called with the class and the arguments; inherited
+---@return any class
+function class.adopt(new, name, parent, constructor)
+    by_name[name], built_in[name] = new, new
+    return make(new, name, parent, constructor)
 end
 
 ---Makes a class, puts it under its dotted name, and returns it and its parent. Calling the class makes an object and
@@ -144,14 +151,32 @@ function class.define(name, parent_name)
     end
     local new = {}
     publish(name, new)
-    return class.adopt(new, name, parent), parent
+    -- The part that holds this name has been loaded by now, so its first class is the library's.
+    if contents[name:match("^nerv%.(.*)")] and not built_in[name] then built_in[name] = new end
+    by_name[name] = new
+    return make(new, name, parent), parent
 end
 
 ---Makes a class that scripts meet only through its objects.
 ---@param name string
 ---@param parent table?
 ---@return any class
-function class.internal(name, parent) return class.adopt({}, name, parent) end
+function class.internal(name, parent)
+    built_in[name] = make({}, name, parent)
+    return built_in[name]
+end
+
+---The library's class of this name, whatever a script has defined since.
+---@param name string
+---@return any class or nil
+function class.built_in(name)
+    if not built_in[name] then load_part_of(name) end
+    return built_in[name]
+end
+
+---@param value any
+---@return boolean
+function class.is_class(value) return children_of[value] ~= nil end
 
 ---The class of this name, or nil.
 ---```lua
@@ -195,6 +220,18 @@ end
 ---@param name string
 ---@return boolean
 function class.is_type(value, name) return class.derives(class_of(value), name) end
+
+---As `is_type`, but a script's class of the same name does not count.
+---@param value any
+---@param name string
+---@return boolean
+function class.is_built_in_type(value, name)
+    local owner, wanted = class_of(value), built_in[name]
+    while owner and owner ~= wanted do
+        owner = parent_of[owner]
+    end
+    return owner ~= nil
+end
 
 ---@param name string
 ---@return nerv.Rule rule that accepts objects of the named class

@@ -46,6 +46,29 @@ int add_step(Call& call) {
     return 0;
 }
 
+// The options of the named step, each at its default. One whose default is nothing is left out.
+int defaults(Call& call) {
+    const std::string name = call.string(1, "the name");
+    lua_newtable(call.L);
+    if (name == "fbank" || name == "mfcc") {
+        const speech::FeatureOptions options(name == "fbank" ? speech::FeatureKind::fbank : speech::FeatureKind::mfcc);
+        for (const speech::FeatureOption& option : options_of(options.kind)) {
+            std::visit([&](auto member) { call.set_field(option.name, options.*member); }, option.member);
+        }
+    } else if (name == "deltas") {
+        const speech::DeltaOptions options;
+        call.set_field("delta_order", options.order);
+        call.set_field("delta_window", options.window);
+        call.set_field("truncate", options.truncate);
+    } else if (name.ends_with("cmvn")) {
+        const speech::CmvnOptions options;
+        call.set_field("norm_means", options.norm_means);
+        call.set_field("norm_vars", options.norm_vars);
+        call.set_field("reverse", options.reverse);
+    }
+    return 1;
+}
+
 // (steps, count, input, speaker's stats, rate, name). The last two are for samples from a file.
 template <auto kApply>
 int apply(Call& call) {
@@ -66,6 +89,7 @@ const Bindings kRegistered([] {
     define("transform",
            {{"new", [](Call& call) { return call.push_object("transform", std::make_shared<Transform>()); }},
             {"add_step", add_step},
+            {"defaults", defaults},
             {"apply", apply<&Transform::apply>},
             {"apply_to_entry", apply<&Transform::apply_to_entry>}});
 });

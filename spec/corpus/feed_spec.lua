@@ -118,7 +118,8 @@ support.on_each_device("a corpus's feed", function(device)
             local rows, ranks = {}, {}
             for rank = 0, size - 1 do
                 local options = { buffer_bytes = 200 * ROW_BYTES }
-                ranks[rank + 1] = open(options, { net = net, batch_size = 4, rank = rank, size = size })
+                ranks[rank + 1] =
+                    open(options, { net = net, spanning = "lstm1", batch_size = 4, rank = rank, size = size })
                 ranks[rank + 1]:start(epoch)
             end
             for turn = 0, math.huge do

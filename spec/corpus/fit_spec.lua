@@ -5,6 +5,18 @@ local nn, raises = nerv.nn, support.raises
 
 local function steps() return { { "global_cmvn", { norm_vars = true } }, { "splice", 1, 1 } } end
 
+local Watching = nerv.class("nerv.SpecWatchingLoss", "nerv.MSELayer")
+
+function Watching:__init(...)
+    nerv.MSELayer.__init(self, ...)
+    self.spans_frames = true
+end
+
+function Watching:propagate(input, output)
+    Watching.frames_seen = self.gconf.lengths:sum()
+    nerv.MSELayer.propagate(self, input, output)
+end
+
 support.on_each_device("fit on a corpus", function(device)
     local info = nerv.info
     setup(function()
@@ -58,6 +70,27 @@ support.on_each_device("fit on a corpus", function(device)
         raises(function() trainer:fit(train, { validation = own }) end, "fit: validation: ", "its statistics differ")
     end)
 
+    it("keeps utterances whole for a loss that spans frames", function()
+        local corpus = kit.open(kit.write({ 3, 7, 5 }))
+        local frames = { input = device.Float(4, corpus.dim), target = device.Float(4, 1) }
+        local ports = { dim_in = { 1, 1 }, dim_out = { 1 } }
+        for _, loss in ipairs({
+            nn.layer(Watching, { id = "own" }),
+            Watching("own", { cumat_type = device.Float }, ports),
+        }) do
+            local function trainer()
+                local net = nn.sequential({ nn.affine(1) }, { dim_in = corpus.dim, device = device.name })
+                Watching.frames_seen = nil
+                return nerv.Trainer(net, { loss = loss, optimizer = nerv.optim.sgd({ lrate = 0 }) })
+            end
+            raises(function() trainer():fit(frames) end, "layer own looks across frames")
+            trainer():fit(corpus)
+            assert.equal(3 + 7 + 5, Watching.frames_seen)
+            trainer():step(frames.input, frames.target)
+            assert.equal(4, Watching.frames_seen)
+        end
+    end)
+
     for kind, make_layer in pairs({ frames = nn.affine, utterances = nn.lstm }) do
         it("resumes bit for bit, on " .. kind .. ", with other threads each time", function()
             local data = kit.write(kit.lengths(20, 13))
@@ -82,6 +115,29 @@ support.on_each_device("fit on a corpus", function(device)
             end
         end)
     end
+
+    it("resumes with the same transform in other words, but not with other statistics", function()
+        local data, folder = kit.write({ 3, 4, 9 }), support.scratch_folder()
+        local function fit(cmvn, ...)
+            local corpus = kit.open(data, { transform = nn.transform({ { "global_cmvn", cmvn }, ... }) })
+            local net = nn.sequential({ nn.affine(5) }, { dim_in = corpus.dim, device = device.name })
+            kit.trainer(net):fit(corpus, { checkpoint = folder })
+            return corpus.transform.steps[1][2].stats
+        end
+        local stats = fit(nil, { "deltas" })
+        local function shifted(deviations)
+            local count, moved = stats:get(0, 3), stats:clone()
+            local mean, mean_square = stats:get(0, 1) / count, stats:get(1, 1) / count
+            local variance = mean_square - mean ^ 2
+            mean = mean + deviations * math.sqrt(variance)
+            moved:set(0, 1, count * mean)
+            moved:set(1, 1, count * (variance + mean ^ 2))
+            return moved
+        end
+        fit({ norm_vars = false, skip_dims = {}, stats = shifted(0.005) }, { "deltas", { delta_order = 2 } })
+        raises(function() fit({ stats = shifted(0.02) }, { "deltas" }) end, "a different run", "the statistics")
+        raises(function() fit(nil, { "deltas", { delta_window = 3 } }) end, "a different run", '"delta_window":3')
+    end)
 
     it("refuses a network that does not match, and leaves it alone", function()
         local data = kit.write({ 3, 4 })

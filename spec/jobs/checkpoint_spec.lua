@@ -93,6 +93,29 @@ describe("a checkpoint", function()
         near(weights({}, { epochs = 6 }), weights({}, { checkpoint = folder, epochs = 6 }))
     end)
 
+    it("says that the run is paused only if some of it is left", function()
+        local function paused(options) return (select(3, kit.fit({}, options))) end
+        assert.is_true(paused({ checkpoint = folder, on_step = pause_at(12) }))
+        assert.is_true(paused({ on_step = pause_at(12) }))
+        assert.is_nil(paused({ on_step = function() return "stop" end }))
+        assert.is_nil(paused({ checkpoint = folder, epochs = 2, on_epoch = function() return "pause" end }))
+    end)
+
+    it("serves a run whose layers spell out their defaults", function()
+        local nn, other = nerv.nn, support.scratch_folder()
+        local function fit(layers, loss, on_step)
+            local net = nn.sequential(layers, { dim_in = 2, device = "host" })
+            local data = { input = { nerv.MMatrixFloat(8, 2) }, target = { { 1 } } }
+            nerv.Trainer(net, { loss = loss, optimizer = optim.adam() })
+                :fit(data, { checkpoint = other, on_step = on_step })
+        end
+        fit({ nn.stack(2), nn.layer(nerv.DropoutLayer, { rate = 0 }), nn.lstm(4) }, nn.ctc())
+        local lstm = nn.lstm(4, { layers = 1, bidirectional = false })
+        fit({ nn.stack(2, { stride = 2 }), nn.dropout(0, { id = "layer1" }), lstm }, nn.ctc({ blank = 0 }), error)
+        local strided = { nn.stack(2, { stride = 1 }), nn.dropout(0, { id = "layer1" }), lstm }
+        raises(function() fit(strided, nn.ctc()) end, "a different run", "stride=1 here")
+    end)
+
     it("remembers that a callback has stopped the run", function()
         kit.fit({}, { checkpoint = folder, on_epoch = function() return "stop" end })
         near(2, #select(2, kit.fit({}, { checkpoint = folder, on_step = error })))
@@ -156,8 +179,11 @@ describe("a checkpoint", function()
     end)
 
     it("is refused if it is damaged or from a later nerv, and is not replaced", function()
-        local whole = support.read_file(path)
+        local summed = support.read_file(path)
+        local whole = summed:gsub("nerv.checksums", "some.other_key")
         for _, case in ipairs({
+            { summed:sub(1, -41) .. ("\0"):rep(40), "does not match its checksum" },
+            { summed:gsub("is_over", "is_ovum"), "nerv.checkpoint does not match its checksum" },
             { whole:sub(1, -9), path },
             { "", path },
             { whole:gsub('(checkpoint_version":")1', "%12"), 'format "2"' },
@@ -241,6 +267,17 @@ describe("a checkpoint", function()
         local steps = 0
         local resumed = weights({}, { checkpoint = folder, on_step = function() steps = steps + 1 end })
         near({ weights({}), 18 }, { resumed, steps }, 1e-4)
+    end)
+
+    it("of format 1 is resumed on utterances, with SGD and a cosine", function()
+        support.write_file(path, support.read_file("spec/fixtures/checkpoints/format-1-utterances.safetensors"))
+        local function run(checkpoint)
+            local first, sgd = nil, optim.sgd({ lrate = 0.01, momentum = 0.9 })
+            local function note(step) first = first or step end
+            local options = { checkpoint = checkpoint, schedule = optim.cosine(), on_step = note }
+            return weights({ utterances = true, optimizer = sgd }, options), first
+        end
+        near({ (run()), 11 }, { run(folder) }, 1e-4)
     end)
 
     it("of format 1 is resumed on a corpus, whose hash and order are part of that format", function()

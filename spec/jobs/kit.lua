@@ -11,7 +11,8 @@ local function setup_for_utterances(case)
     end
     local layers = { nn.tdnn(8), nn.relu(), nn.dropout(case.dropout or 0.1), nn.lstm(8), nn.affine(4) }
     local net = nn.sequential(layers, { dim_in = 6, device = case.device or "host" })
-    return nerv.Trainer(net, { loss = nn.ctc(), optimizer = optim.adam({ lrate = 0.01 }), clip_norm = 1 }), data, data
+    local optimizer = case.optimizer or optim.adam({ lrate = 0.01 })
+    return nerv.Trainer(net, { loss = nn.ctc(), optimizer = optimizer, clip_norm = 1 }), data, data
 end
 
 ---Writes a corpus that is several times the buffer that `setup` gives it, and returns its folder.

@@ -43,7 +43,7 @@ describe("a job", function()
     setup(function() expected = finish(support.scratch_folder(), "") end)
 
     it("writes a checkpoint on SIGTERM or SIGINT, and then ends as that signal would end it", function()
-        for signal, ending in pairs({ [SIGTERM] = "", [SIGINT] = "interrupted" }) do
+        for signal, ending in pairs({ [SIGTERM] = "", [SIGINT] = "spec/jobs/%a+%.lua:%d+: fit: interrupted" }) do
             local folder = support.scratch_folder()
             local result = job(folder, ("at = 10, signal = %d"):format(signal))
             assert.matches("holds the run after step 10.*" .. ending, result.err)

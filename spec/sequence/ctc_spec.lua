@@ -43,7 +43,7 @@ support.on_each_device("the CTC loss", function(device)
     it("agrees with finite differences", function()
         for _, Class in ipairs({ device.Float, device.Double }) do
             nerv.seed(1)
-            local layer = nn.ctc().build("ctc", { cumat_type = Class }, { 4, 3 })
+            local layer = nn.ctc()._build("ctc", { cumat_type = Class }, { 4, 3 })
             local labels = Class({ { 1, 1, 3 }, { -1, -1, -1 }, { 2, -1, -1 } })
             local right, report = nerv.gradcheck(layer, { labels = { [2] = labels }, lengths = { 6, 3, 1 } })
             assert.is_true(right, report)

@@ -57,7 +57,7 @@ support.on_each_device("the layer", function(device)
             for _, Class in ipairs({ device.Float, device.Double }) do
                 nerv.seed(1)
                 local x = recorded("x")
-                local layer = MAKERS[case].build("a", { cumat_type = Class }, { x:ncol() })
+                local layer = MAKERS[case]._build("a", { cumat_type = Class }, { x:ncol() })
                 local given = case == "embedding" and "labels" or "input"
                 local right, report = nerv.gradcheck(layer, { [given] = { x }, lengths = kit.LENGTHS })
                 assert.is_true(right, report)
@@ -106,7 +106,7 @@ support.on_each_device("the layer", function(device)
             local expected = centred:div_elem((centred:mul_elem(centred):rowmean() + 1e-5):sqrt())
             local net = nn.sequential({ nn.layer_norm() }, { dim_in = width, device = device.name })
             support.near(0, (net:forward(x):to(device.Double) - expected):abs():max(), 1e-5)
-            assert(nerv.gradcheck(nn.layer_norm().build("a", { cumat_type = device.Double }, { width })))
+            assert(nerv.gradcheck(nn.layer_norm()._build("a", { cumat_type = device.Double }, { width })))
         end
     end)
 
@@ -130,7 +130,7 @@ support.on_each_device("the layer", function(device)
         nerv.seed(1)
         local gconf = { cumat_type = device.Double }
         local block = nn.residual({ nn.tdnn(3), nn.spec_augment({ freq_width = 1 }), nn.tanh() })
-            .build("b", gconf, { 3 })
+            ._build("b", gconf, { 3 })
         local twice = nerv.ResidualLayer("a", gconf, { dim_in = { 3 }, dim_out = { 3 }, layers = { block, block } })
         assert(nerv.gradcheck(twice, { lengths = { 6, 2, 9 } }))
     end)
@@ -143,7 +143,7 @@ support.on_each_device("spec_augment", function(device)
         local gconf = { training = true, lengths = column(where or device, LENGTHS) }
         local x = kit.poisoned((where or device).Float(50 * #LENGTHS, WIDTH):fill(1), LENGTHS)
         local y = x:create():fill(9)
-        nn.spec_augment(options).build("masks", gconf, { WIDTH }):propagate({ x }, { y })
+        nn.spec_augment(options)._build("masks", gconf, { WIDTH }):propagate({ x }, { y })
         return y
     end
 
@@ -179,7 +179,7 @@ support.on_each_device("spec_augment", function(device)
 
     it("passes gradients through the same masks", function()
         local layer = nn.spec_augment({ freq_width = 2, time_share = 0.5 })
-            .build("a", { cumat_type = device.Float }, { 6 })
+            ._build("a", { cumat_type = device.Float }, { 6 })
         assert(nerv.gradcheck(layer, { lengths = { 8, 3 } }))
     end)
 

@@ -70,7 +70,7 @@ support.on_each_device("a step on utterances", function(device)
         it("equals one on the frames alone, for " .. name, function()
             local function setup(target)
                 local net = training.network(device, { kit.WIDTH, 6, 3 })
-                local loss = case[1]().build("loss", net:layers()[1].gconf, { 3, target:ncol() })
+                local loss = case[1]()._build("loss", net:layers()[1].gconf, { 3, target:ncol() })
                 return net, loss, sgd_trainer(net, loss)
             end
             local example = case[2](device.Float(1, kit.WIDTH))

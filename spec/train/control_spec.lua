@@ -98,6 +98,34 @@ support.on_each_device("the control of a run", function(device)
         near({ 2, 4 }, column(history, "step"))
     end)
 
+    it("lets a first step that fails decide nothing", function()
+        local net, x = training.network(device, { 4, 3 }), device.Float(2, 4)
+        local trainer = nerv.Trainer(net, { loss = nerv.nn.softmax_ce(), optimizer = optim.sgd({ lrate = 0 }) })
+        raises(function() trainer:step(x, device.Float(2, 2)) end, "control_spec.lua")
+        if device.name == "host" then
+            raises(function() trainer:step(x, device.Int(2, 1):fill(9)) end, "control_spec.lua")
+        end
+        local labelled, distributions =
+            { input = x, target = device.Int(2, 1) }, { input = x, target = device.Float(2, 3) }
+        raises(function() trainer:fit(labelled, { validation = distributions }) end, "the loss takes 3 and 1 columns")
+        trainer:step(x, device.Float(2, 3):fill(1 / 3))
+        near(-net:forward(x):log_softmax():mean(), trainer:loss(), 1e-5)
+    end)
+
+    it("refuses to train from a callback, and trains again once the run has ended", function()
+        local trainer, data, net = setup(device, optim.sgd({ lrate = 0.1 }))
+        local function on_step()
+            local before = training.weights(net)
+            raises(function() trainer:step(data.input, data.target) end, "step: this trainer's fit is running")
+            raises(function() trainer:fit(data) end, "fit: this trainer's fit is running")
+            near(before, training.weights(net))
+            error("both were refused")
+        end
+        raises(function() trainer:fit(data, { on_step = on_step }) end, "both were refused")
+        assert.equal(1, #trainer:fit(data))
+        assert.has_no_error(function() trainer:step(data.input, data.target) end)
+    end)
+
     it("keeps its own records, whatever a schedule or a callback does to theirs", function()
         local trainer, data = setup(device, optim.sgd({ lrate = 0.1 }))
         local history = trainer:fit(data, {

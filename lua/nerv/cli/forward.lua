@@ -2,6 +2,7 @@
 local Transform = require("nerv.nn.transform")
 local argparse = require("argparse")
 local checks = require("nerv.checks")
+local class = require("nerv.class")
 local command = require("nerv.cli.file_command")
 local errors = require("nerv.errors")
 local for_each_utterance = require("nerv.corpus.unlabelled")
@@ -75,7 +76,7 @@ local function scorer(net, arguments)
     end
     local priors = kind == "log-likelihoods" and log_priors(net, arguments)
     -- The logarithm of a softmax layer's output would lose the small posteriors.
-    local ends_in_softmax = #layers > 1 and nerv.is_type(layers[#layers], "nerv.SoftmaxLayer")
+    local ends_in_softmax = #layers > 1 and class.is_built_in_type(layers[#layers], "nerv.SoftmaxLayer")
     local options = { upto = ends_in_softmax and layers[#layers - 1].id or nil }
     return function(input)
         local scores = net:forward(input, options)

@@ -22,7 +22,7 @@ function CorpusFeed:__init(corpus, request)
         utterances = corpus.utterances,
         frames = corpus.frames,
         hash_of_keys_and_labels = corpus._summary.fingerprint,
-        transform = tostring(corpus._applied),
+        transform = corpus._applied:_signature(),
         buffer_bytes = corpus._buffer_bytes,
     }
     local open, Float = native.corpus_stream.open, matrix.class(request.device, "Float")

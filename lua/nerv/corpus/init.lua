@@ -59,14 +59,6 @@ local OPTIONS = {
     allow_commands = checks.flag,
 }
 
--- Otherwise each file would be analysed at its own rate, in training and again in recognition.
-local function require_known_rate(transform)
-    local step = transform.steps[transform:_find("fbank") or transform:_find("mfcc")]
-    if step and not transform:_find("audio") and not (step[2] and step[2].sample_frequency) then
-        errors.raise("corpus: the transform's %s step needs the option sample_frequency", step[1])
-    end
-end
-
 local function keep_estimates(transform, stats)
     for k, step in ipairs(transform.steps) do
         if step[1] == "global_cmvn" then
@@ -87,7 +79,7 @@ end
 
 function Corpus:__init(settings)
     local transform = settings.transform or Transform({})
-    require_known_rate(transform)
+    transform:_require_known_rate("corpus")
     local request = source_of("corpus", settings --[[@as nerv.CorpusSource]], transform) --[[@as table]]
     for _, name in ipairs({ "target", "label_list", "length_tolerance", "threads", "allow_commands" }) do
         request[name] = settings[name]
@@ -121,9 +113,7 @@ end
 
 ---@param request nerv.FeedRequest
 ---@return nerv.Feed
-function Corpus:_open_feed(request)
-    return request.net._spanning and UtteranceFeed(self, request) or FrameFeed(self, request)
-end
+function Corpus:_open_feed(request) return (request.spanning and UtteranceFeed or FrameFeed)(self, request) end
 
 function Corpus:__tostring__()
     local line = "[nerv.Corpus: %d utterances, %d skipped, %d frames of %d columns, %d classes]"

@@ -8,7 +8,7 @@ local model = {}
 
 local function require_same_transform(where, used, saved)
     if used:_equals(saved) then return end
-    local difference = tostring(used) == tostring(saved) and "its statistics differ"
+    local difference = used:_signature() == saved:_signature() and "its statistics differ"
         or ("it is %s, not %s"):format(used, saved)
     errors.raise("%s: the corpus's transform is not the network's: %s; give both the same one", where, difference)
 end

@@ -26,8 +26,6 @@ local catalog = {
 
 local by_doc = {}
 
-local function is_class(value) return type(value) == "table" and class.named(rawget(value, "__typename")) == value end
-
 local function parent_of(Class) return getmetatable(Class).__index end
 
 local function described(doc) return doc and doc.prose ~= "" and doc or nil end
@@ -96,7 +94,7 @@ end
 function add_value(owner, key, value)
     if type(value) == "function" then return add_function(owner, key, value) end
     if type(value) ~= "table" or catalog.by_value[value] then return end
-    if is_class(value) then return add_class(value, owner) end
+    if class.is_class(value) then return add_class(value, owner) end
     local doc, name = sources.of_module(value), owner.name .. "." .. key
     add_members(add({ name = name, key = key, kind = "module", value = value, doc = doc, owner = owner }))
 end
@@ -113,7 +111,7 @@ local function add_result_classes(doc)
     for name in table.concat(types, " "):gmatch("nerv%.[%w.]+") do
         local declared = sources.types[name]
         if declared and declared.name and declared.module then require(declared.module) end
-        local Class = class.named(name)
+        local Class = class.built_in(name)
         if Class and not catalog.by_value[Class] then add_class(Class) end
     end
 end
@@ -149,7 +147,7 @@ function catalog.member(holder, key)
         for _, topic in ipairs(catalog.by_value[source] and catalog.by_value[source].members or {}) do
             if topic.key == key then return topic end
         end
-        source = is_class(source) and parent_of(source)
+        source = class.is_class(source) and parent_of(source)
     end
 end
 

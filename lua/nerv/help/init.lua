@@ -48,8 +48,7 @@ local function about_value(value, name)
     if topic then return text.page(topic) end
     if type(value) == "function" then return about_function(value, name) end
     if class.is_type(value, "nerv.Matrix") then return about_value(class.named("nerv.Matrix")) end
-    local is_class = type(value) == "table" and class.named(rawget(value, "__typename")) == value
-    topic = catalog.nearest(is_class and value or class.typename(value) and getmetatable(value) or nil)
+    topic = catalog.nearest(class.is_class(value) and value or class.typename(value) and getmetatable(value) or nil)
     if topic then return text.page(topic) end
     return ("%s is %s; there is no help for it."):format(name or "This", errors.describe(value))
 end

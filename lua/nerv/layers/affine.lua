@@ -23,6 +23,8 @@ local support = require("nerv.layers.support")
 ---@field direct_update boolean? skips the classic rule's weight decay
 local AffineLayer = class.define("nerv.AffineLayer", "nerv.Layer")
 
+AffineLayer._DEFAULTS = { direct_update = false }
+
 function AffineLayer:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)
     self:check_dim_len(1, 1)

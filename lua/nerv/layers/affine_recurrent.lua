@@ -25,6 +25,8 @@ local support = require("nerv.layers.support")
 ---@field direct_update boolean? skips the classic rule's weight decay
 local AffineRecurrentLayer = class.define("nerv.AffineRecurrentLayer", "nerv.Layer")
 
+AffineRecurrentLayer._DEFAULTS = { direct_update = false }
+
 function AffineRecurrentLayer:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)
     self:check_dim_len(2, 1)

@@ -25,6 +25,7 @@ local transcripts = require("nerv.ctc.transcripts")
 local CTCLayer = class.define("nerv.CTCLayer", "nerv.Layer")
 
 CTCLayer.spans_frames, CTCLayer._per_utterance = true, true
+CTCLayer._DEFAULTS = { blank = 0 }
 
 -- The columns of kernels::Ctc's results.
 local TOTALS, LOSS, RESULTS = 3, 3, 4
@@ -41,7 +42,7 @@ totals.expose(CTCLayer, {
 function CTCLayer:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)
     support.require_loss_ports(self)
-    self.blank = transcripts.checked_blank("layer " .. id, conf.blank or 0, self.dim_in[1])
+    self.blank = transcripts.checked_blank("layer " .. id, conf.blank or self._DEFAULTS.blank, self.dim_in[1])
     totals.reset(self)
 end
 

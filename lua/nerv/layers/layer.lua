@@ -21,29 +21,34 @@ local utilities = require("nerv.utilities")
 ---@field dim_out integer[]
 ---@field spans_frames boolean? a row's result depends on other rows of its utterance, so training keeps those whole
 ---@field needs_whole_utterance boolean? it spans frames, and cannot run in chunks, so `net:stream` refuses it
+---@field capturable boolean? set it if each step queues the same work and reads nothing back, so a graph can replay it
 ---@field _conf table what the layer was made with, so that a saved model can make it again
+---@field _mirrored table<string, true> the keys of `_conf` whose values the layer took as fields of the same names
 ---@field _untrained boolean? its parameters get no gradient, by design
 ---@field _per_utterance boolean? its output has a row for each utterance, not for each frame
 ---@field _window nerv.Window? the frames that it sees
 ---@field _keep_apart fun(self: nerv.Layer, input: nerv.Ports)? gives calls with this list their own inner matrices
 ---@field _RULES table<string, nerv.Rule>? for its options
----@field _DEFAULTS table?
+---@field _DEFAULTS table? of its options
 local Layer = class.define("nerv.Layer")
 
 -- Subclasses never call Layer.__init, so it is the constructor that remembers `conf`.
 getmetatable(Layer).__call = function(Class, id, gconf, conf, ...)
-    local layer = setmetatable({ _conf = {} }, Class)
+    local layer = setmetatable({ _conf = {}, _mirrored = {} }, Class)
     for key, value in pairs(type(conf) == "table" and conf or {}) do
         layer._conf[key] = value
     end
     layer:__init(id, gconf, conf, ...)
+    for key, value in pairs(layer._conf) do
+        layer._mirrored[key] = rawequal(rawget(layer, key), value) or nil
+    end
     return layer
 end
 
 local WIDTHS = checks.rule("a list of widths, such as {512}", function(widths)
     if type(widths) ~= "table" then return false end
-    for _, width in ipairs(widths) do
-        if not checks.whole.accepts(width) then return false end
+    for port = 1, #checks.sorted_keys(widths) do
+        if not checks.whole.accepts(widths[port]) then return false end
     end
     return true
 end)
@@ -124,7 +129,7 @@ function Layer:get_dim() return self.dim_in, self.dim_out end
 ---@param outputs integer -1 for any number
 function Layer:check_dim_len(inputs, outputs)
     for _, side in ipairs({ { "dim_in", inputs }, { "dim_out", outputs } }) do
-        local name, wanted = side[1], side[2]
+        local name, wanted = side[1], checks.value("check_dim_len", "a number of ports", side[2], checks.finite)
         if wanted >= 0 and #self[name] ~= wanted then
             errors.raise("layer %s: %s must list %d ports, not %d", tostring(self.id), name, wanted, #self[name])
         end

@@ -45,7 +45,7 @@ local function owner_of(layer, side, port)
     return layer, port
 end
 
-local function is_cross_entropy(layer) return class.is_type(layer, "nerv.SoftmaxCELayer") end
+local function is_cross_entropy(layer) return class.is_built_in_type(layer, "nerv.SoftmaxCELayer") end
 
 local function rows_of(layer, given, lengths)
     for _, ports in ipairs(given) do

@@ -6,6 +6,7 @@ local class = require("nerv.class")
 local errors = require("nerv.errors")
 local gradients = require("nerv.params.gradients")
 local native = require("nerv.native")
+local nerv = require("nerv.namespace")
 local params = require("nerv.params")
 local scratch = require("nerv.layers.scratch")
 local support = require("nerv.layers.support")
@@ -31,6 +32,8 @@ local recurrence = native.recurrence
 ---@field _backward_of nerv.Matrix? likewise
 local Recurrent = class.internal("nerv.RecurrentLayer", Layer)
 Recurrent.spans_frames = true
+Recurrent._RULES = { layers = checks.count, bidirectional = checks.flag }
+Recurrent._DEFAULTS = { layers = 1, bidirectional = false }
 
 local PARTS = { "weight_ih", "weight_hh", "bias_ih", "bias_hh" }
 local INPUT_BIAS, RECURRENT_BIAS = 3, 4
@@ -53,9 +56,10 @@ function Recurrent:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)
     self:check_dim_len(1, 1)
     local where, width = "layer " .. id, self.dim_out[1]
-    local depth = checks.value(where, "layers", conf.layers or 1, checks.count)
+    local given = support.settings(self, conf)
+    local depth = given.layers
     if depth > MOST_LEVELS then errors.raise("%s: layers must be at most %d, not %d", where, MOST_LEVELS, depth) end
-    self.needs_whole_utterance = checks.value(where, "bidirectional", conf.bidirectional or false, checks.flag)
+    self.needs_whole_utterance = given.bidirectional
     self._directions = self.needs_whole_utterance and 2 or 1
     checks.value(where, "dim_in", self.dim_in[1], checks.count)
     self._units = checks.value(where, "dim_out", width, checks.count) / self._directions
@@ -182,7 +186,7 @@ end
 ---print(layer:get_params():ids()[1]) --> lstm.weight_ih_l0
 ---```
 ---@class nerv.LSTMLayer: nerv.RecurrentLayer
-local LSTMLayer = class.define("nerv.LSTMLayer", "nerv.RecurrentLayer")
+local LSTMLayer = class.adopt({}, "nerv.LSTMLayer", Recurrent)
 LSTMLayer._cell, LSTMLayer._gates = "lstm", 4
 
 ---Gated recurrent units, as `nn.gru` makes them. Its `conf` is that of `nerv.LSTMLayer`.
@@ -192,7 +196,9 @@ LSTMLayer._cell, LSTMLayer._gates = "lstm", 4
 ---print(#layer:get_params():ids()) --> 8
 ---```
 ---@class nerv.GRULayer: nerv.RecurrentLayer
-local GRULayer = class.define("nerv.GRULayer", "nerv.RecurrentLayer")
+local GRULayer = class.adopt({}, "nerv.GRULayer", Recurrent)
 GRULayer._cell, GRULayer._gates = "gru", 3
+
+nerv.LSTMLayer, nerv.GRULayer = LSTMLayer, GRULayer
 
 return { LSTMLayer = LSTMLayer, GRULayer = GRULayer }

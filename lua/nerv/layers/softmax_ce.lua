@@ -25,6 +25,8 @@ local totals = require("nerv.layers.totals")
 ---@field _scores nerv.Matrix for each row of the last batch: its log-likelihood, and 1 if it was classified rightly
 local SoftmaxCELayer = class.define("nerv.SoftmaxCELayer", "nerv.Layer")
 
+SoftmaxCELayer._DEFAULTS = { compressed = false }
+
 totals.expose(SoftmaxCELayer, { total_ce = { column = 0, sign = -1 }, total_correct = { column = 1, sign = 1 } })
 
 function SoftmaxCELayer:__init(id, gconf, conf)

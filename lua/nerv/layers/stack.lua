@@ -24,6 +24,7 @@ function StackLayer:__init(id, gconf, conf)
     Layer.__init(self, id, gconf, conf)
     self:check_dim_len(1, 1)
     local size = checks.value("layer " .. id, "frames", conf.frames, windows.FRAMES)
+    self._DEFAULTS = { stride = size }
     local stride = checks.value("layer " .. id, "stride", conf.stride or size, windows.FRAMES)
     if self.dim_out[1] ~= size * self.dim_in[1] then
         errors.raise("layer %s: dim_out must be {%d}, not {%d}", id, size * self.dim_in[1], self.dim_out[1])

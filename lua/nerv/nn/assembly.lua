@@ -82,7 +82,7 @@ function assembly.build(parts, gconf, width, prefix)
     end
     for k, part in ipairs(parts) do
         layers[k] = is_layer(part) and part
-            or part.build(part.id or unused_id(prefix .. part.kind, taken), gconf, { width })
+            or part._build(part.id or unused_id(prefix .. part._kind, taken), gconf, { width })
         width = layers[k].dim_out[1]
     end
     return layers

@@ -5,9 +5,11 @@ local LayerRepo = require("nerv.layers.repo")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
+local fields = require("nerv.nn.fields")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 local placement = require("nerv.nn.placement")
+local support = require("nerv.layers.support")
 
 local blueprint = {}
 
@@ -26,6 +28,13 @@ function Writer:__init()
     self.layers, self.params, self.tensors, self.numbers, self.matrices = {}, {}, {}, {}, 0
 end
 
+-- A later release may have a class of the name that a script chose for its own.
+local function with_class(object, entry)
+    entry.class = object.__typename
+    entry.own = class.built_in(entry.class) ~= getmetatable(object) or nil
+    return entry
+end
+
 function Writer:param(param, where, depth)
     checks.value(where, "a parameter", param, class.rule("nerv.MatrixParam"))
     if self.tensors[param.id] and self.tensors[param.id] ~= param.trans then
@@ -33,7 +42,7 @@ function Writer:param(param, where, depth)
     end
     self.tensors[param.id] = checks.value(where, param.id .. ".trans", param.trans, checks.matrix)
     local info = self:value(param:get_info(), where, depth + 1)
-    self.params[param.id] = { class = param.__typename, info = info, frozen = param.frozen or nil }
+    self.params[param.id] = with_class(param, { info = info, frozen = param.frozen or nil })
     return param.id
 end
 
@@ -41,12 +50,15 @@ end
 function Writer:layer(layer, depth)
     if self.numbers[layer] then return self.numbers[layer] end
     local where = "cannot save layer " .. tostring(layer.id)
-    local conf = self:value(layer._conf, where, depth + 1)
-    local repo = layer:get_params()
+    local entry = with_class(layer, { id = layer.id, conf = self:value(fields.conf_of(layer), where, depth + 1) })
+    local repo, found = layer:get_params(), fields.changed_options(layer)
     for _, id in ipairs(repo:ids()) do
         self:param(repo.params[id], where, depth)
     end
-    table.insert(self.layers, { class = layer.__typename, id = layer.id, conf = conf })
+    -- The library's layers have all their parameters in `conf`.
+    if entry.own then fields.add_params(found, layer, self.numbers) end
+    entry.fields = found[1] and self:value(found, where, depth + 1)
+    table.insert(self.layers, entry)
     self.numbers[layer] = #self.layers
     return #self.layers
 end
@@ -97,22 +109,39 @@ end
 ---@field private params table<string, nerv.MatrixParam>
 local Reader = class.internal("nerv.BlueprintReader")
 
-local function class_within(name, ancestor)
-    local Class = class.named(name)
+local function class_for(entry, ancestor)
+    local Class = class.built_in(entry.class)
+    if entry.own then Class = class.named(entry.class) ~= Class and class.named(entry.class) or nil end
     if class.derives(Class, ancestor) then return Class end
-    errors.raise("it needs the class %s, derived from %s; define that first", errors.describe(name), ancestor)
+    local remedy = entry.own and "define that first" or "a later nerv may have it"
+    errors.raise("it needs the class %s, derived from %s; %s", errors.describe(entry.class), ancestor, remedy)
 end
 
 function Reader:__init(plan, fetch, device)
     self.plan, self.fetch, self.gconf, self.layers, self.params = plan, fetch, placement.gconf(device), {}, {}
     for k, entry in ipairs(plan.layers) do
-        local layer = class_within(entry.class, "nerv.Layer")(entry.id, self.gconf, self:value(entry.conf))
-        placement.prepare(layer, 1)
-        -- These include the ones that the layer made for itself.
-        for _, param in pairs(layer:get_params().params) do
-            if param ~= self.params[param.id] then self:restore(param) end
-        end
+        local layer = class_for(entry, "nerv.Layer")(entry.id, self.gconf, self:value(entry.conf))
+        -- Not `placement.prepare`: its first use must run `init` again, with the fields that are set next.
+        support.call(layer, "init", 1)
+        self:restore_fields(layer, entry.fields or {})
         self.layers[k] = layer
+    end
+end
+
+function Reader:restore_fields(layer, stored)
+    -- The parameters that the layer has made for itself come first, so that other layers get those very ones.
+    for id, param in pairs(layer:get_params().params) do
+        if self.plan.params[id] and param ~= self.params[id] then
+            self:restore(param)
+            self.params[id] = self.params[id] or param
+        end
+    end
+    for _, field in ipairs(self:value(stored)) do
+        fields.set(layer, field)
+    end
+    -- Refuses a parameter that the file lacks, which would keep its random start.
+    for id in pairs(layer:get_params().params) do
+        self:param(id)
     end
 end
 
@@ -135,7 +164,7 @@ end
 
 function Reader:param(id)
     local entry = self.plan.params[id] or errors.raise("it lacks the parameter %s", errors.describe(id))
-    self.params[id] = self.params[id] or self:restore(class_within(entry.class, "nerv.MatrixParam")(id, self.gconf))
+    self.params[id] = self.params[id] or self:restore(class_for(entry, "nerv.MatrixParam")(id, self.gconf))
     return self.params[id]
 end
 

@@ -45,6 +45,7 @@ function nn.sequential(parts, options)
         transform = class.rule("nerv.Transform"),
         metadata = checks.table,
     }, { device = "auto" })
+    if settings.transform then settings.transform:_require_known_rate("nn.sequential") end
     local width = assembly.is_layer(layers[1]) and layers[1].dim_in[1] or settings.dim_in
     if not width then errors.raise("nn.sequential: the option dim_in, the width of the input, is needed") end
     if settings.dim_in and settings.dim_in ~= width then

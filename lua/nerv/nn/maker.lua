@@ -7,10 +7,10 @@ local class = require("nerv.class")
 ---print(nerv.nn.sequential({ hidden }, { dim_in = 40, device = "host" }):params()[1].id) --> hidden.weight
 ---```
 ---@class nerv.LayerMaker
----@field kind string what the layer's id starts with, unless one is given
+---@field _kind string what the layer's id starts with, unless one is given
 ---@field id string?
 ---@field _per_utterance boolean? as the layer will be
----@field build fun(id: string, gconf: table, dim_in: integer[]): nerv.Layer
+---@field _build fun(id: string, gconf: table, dim_in: integer[]): nerv.Layer
 local LayerMaker = class.internal("nerv.LayerMaker")
 
 ---@class nerv.MakerOptions
@@ -29,5 +29,5 @@ return function(kind, options, build, rules, defaults)
     end
     local settings = checks.options("nn." .. kind, options, all_rules, defaults)
     local function build_with_settings(id, gconf, dim_in) return build(id, gconf, dim_in, settings) end
-    return setmetatable({ kind = kind, id = settings.id, build = build_with_settings }, LayerMaker)
+    return setmetatable({ _kind = kind, id = settings.id, _build = build_with_settings }, LayerMaker)
 end

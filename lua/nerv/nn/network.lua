@@ -22,7 +22,7 @@ local windows = require("nerv.layers.windows")
 ---@field dim_in integer
 ---@field dim_out integer
 ---@field transform nerv.Transform? turns a recording into the network's input
----@field metadata table the user's own; saved with the model
+---@field metadata table the user's own, but `fit` on a corpus sets `class_frame_counts`; saved with the model
 ---@field _layers nerv.Layer[]
 ---@field _spanning nerv.Layer? the first that looks across frames
 ---@field _gconfs table<table, true>

@@ -2,6 +2,7 @@
 local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
+local json = require("nerv.json")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 
@@ -34,12 +35,12 @@ local STEP_NAME = checks.one_of(unpack(checks.sorted_keys(STEPS)))
 local STEP = checks.rule('a list such as {"splice", 5, 5}', checks.table.accepts)
 
 -- A copy, so that a table which the script reuses cannot make the saved transform differ from the one it trained with.
-local function copy(value)
+local function copy(value, is_inner)
     if checks.matrix.accepts(value) then return value:to(nerv.MMatrixDouble) end
     if type(value) ~= "table" then return value end
     local result = {}
     for key, entry in pairs(value) do
-        result[key] = type(entry) == "table" and { unpack(entry) } or copy(entry)
+        result[key] = is_inner and entry or copy(entry, true)
     end
     return result
 end
@@ -109,6 +110,15 @@ end
 ---@return boolean
 function Transform:_takes_audio() return (self:_find("audio") or self:_find("fbank") or self:_find("mfcc")) ~= nil end
 
+---Otherwise each file would be analysed at its own rate, in training and again in recognition.
+---@param where string
+function Transform:_require_known_rate(where)
+    local step = self.steps[self:_find("fbank") or self:_find("mfcc")]
+    if step and not self:_find("audio") and not (step[2] and step[2].sample_frequency) then
+        errors.raise("%s: the transform's %s step needs the option sample_frequency", where, step[1])
+    end
+end
+
 local INPUT = checks.rule("a path or a matrix", function(x) return type(x) == "string" or checks.matrix.accepts(x) end)
 
 function Transform:__call__(input, options)
@@ -134,11 +144,36 @@ end
 
 function Transform:__tostring__() return spelled(self.steps) end
 
+local function is_default(value, default)
+    if type(value) == "table" then return next(value) == nil end
+    -- Options are floats, as Kaldi's are.
+    return (type(value) == "number" and nerv.MMatrixFloat({ { value } }):get(0, 0) or value) == default
+end
+
+local function unusual_options(name, options)
+    local defaults, kept = native.transform.defaults(name), {}
+    for key, value in pairs(options) do
+        if not is_default(value, defaults[key]) then kept[key] = key == "stats" and value:ncol() or value end
+    end
+    return next(kept) and kept or nil
+end
+
+---The steps as text that is the same however they were spelled. Statistics give only their width.
+---Checkpoints store it.
+---@return string
+function Transform:_signature()
+    local steps = {}
+    for k, step in ipairs(self.steps) do
+        steps[k] = type(step[2]) == "table" and { step[1], unusual_options(step[1], step[2]) } or step
+    end
+    return json.encode(steps)
+end
+
 ---Whether it has the same steps, and the same statistics in them.
 ---@param other nerv.Transform
 ---@return boolean
 function Transform:_equals(other)
-    if tostring(self) ~= tostring(other) then return false end
+    if self:_signature() ~= other:_signature() then return false end
     for k, step in ipairs(self.steps) do
         local stats = type(step[2]) == "table" and step[2].stats
         if stats and stats:eq(other.steps[k][2].stats):min() == 0 then return false end

@@ -18,6 +18,9 @@ local native = require("nerv.native")
 ---@field lrate number
 ---@field weight_decay number
 ---@field momentum number? SGD's
+---@field beta1 number? Adam's
+---@field beta2 number? Adam's
+---@field epsilon number? Adam's
 ---@field _kind "sgd"|"adam"|"adamw"
 ---@field _rules table<string, nerv.Rule> for each field
 ---@field _rates table<table, { cell: nerv.Matrix, value: number? }> `lrate` by class, where a queued step reads it

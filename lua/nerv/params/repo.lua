@@ -12,7 +12,7 @@ local errors = require("nerv.errors")
 ---```
 ---@class nerv.ParamRepo
 ---@field params table<string, nerv.Param>
----@field private _order string[]
+---@field _order string[]
 ---@overload fun(list: nerv.Param[]?): nerv.ParamRepo
 local ParamRepo = class.define("nerv.ParamRepo")
 
@@ -39,7 +39,7 @@ end
 ---@param id string
 ---@param param nerv.Param
 function ParamRepo:add(id, param)
-    local present = self.params[checks.value("add", "the id", id, checks.string)]
+    local present = checks.receiver("add", self, REPO).params[checks.value("add", "the id", id, checks.string)]
     if present == checks.value("add", "the parameter", param, checks.table) then return end
     if present then errors.raise("add: two different parameters have the id %s", id) end
     self.params[id] = param
@@ -53,6 +53,7 @@ end
 ---```
 ---@param id string
 function ParamRepo:remove(id)
+    checks.receiver("remove", self, REPO)
     if not self.params[id] then errors.raise("remove: there is no parameter %s", errors.describe(id)) end
     self.params[id] = nil
 end
@@ -64,6 +65,7 @@ end
 ---@param id string
 ---@return nerv.Param
 function ParamRepo:get_param(id)
+    checks.receiver("get_param", self, REPO)
     return self.params[id] or errors.raise("get_param: there is no parameter %s", errors.describe(id))
 end
 
@@ -74,7 +76,7 @@ end
 ---@return string[]
 function ParamRepo:ids()
     local ids, listed = {}, {}
-    for _, source in ipairs({ self._order, checks.sorted_keys(self.params) }) do
+    for _, source in ipairs({ checks.receiver("ids", self, REPO)._order, checks.sorted_keys(self.params) }) do
         for _, id in ipairs(source) do
             if self.params[id] and not listed[id] then table.insert(ids, id) end
             listed[id] = true

@@ -8,24 +8,29 @@ local errors = require("nerv.errors")
 local json = require("nerv.json")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
+local normalization = require("nerv.train.normalization")
 local state = require("nerv.train.state")
+local stored = require("nerv.stored")
 
 ---@class nerv.Checkpoint
 ---@field path string
 ---@field private folder string
 ---@field private description table<string, string>
+---@field private statistics number[][]
 ---@field private handle userdata? on rank 0
----@overload fun(folder: string, described: table<string, string>): nerv.Checkpoint
+---@overload fun(folder: string, described: table<string, string>, transform: nerv.Transform?): nerv.Checkpoint
 local Checkpoint = class.internal("nerv.Checkpoint")
 
-local FORMAT_VERSION, METRICS_VERSION = 1, 1
+local FORMAT = { name = "checkpoint", version_key = "nerv.checkpoint_version", version = 1 }
+local METRICS_VERSION = 1
 local METRICS_START = '{"event":"start"'
 local FOREIGN = "it belongs to a different run; give this one another folder"
 
-function Checkpoint:__init(folder, described)
+function Checkpoint:__init(folder, described, transform)
     -- Otherwise the files in a folder such as "ark:1" would be taken for Kaldi specifiers.
     if folder:find("^[^/]*:") then folder = "./" .. folder end
     self.folder, self.path, self.description = folder, folder .. "/checkpoint.safetensors", described
+    self.statistics = normalization.of(transform)
     dist._on_first(function()
         local handle, is_locked = errors.as("fit", native.run_folder.open, folder)
         if not is_locked then
@@ -66,34 +71,26 @@ function Checkpoint:rewind_metrics(bytes, history)
 end
 
 ---@private
----@return table saved, table<string, nerv.Matrix>
-function Checkpoint:read(file, rules, wanted)
-    local header = file:metadata()
-    local version = header["nerv.checkpoint_version"]
-    if not version then errors.raise("it holds tensors, but no nerv checkpoint") end
-    if version ~= tostring(FORMAT_VERSION) then
-        errors.raise(
-            "it is in checkpoint format %s, and this nerv reads up to %d",
-            errors.describe(version),
-            FORMAT_VERSION
-        )
-    end
-    local saved =
-        checks.value("it is damaged", "its state", json.decode(header["nerv.checkpoint"] or "0"), checks.table)
+---@return table<string, nerv.Matrix>
+function Checkpoint:read(saved, fetch, rules, wanted)
     checks.value("it is damaged", "its description", saved.description, checks.table)
     description.require_same(FOREIGN, saved.description, self.description)
+    checks.value("it is damaged", "statistics", saved.statistics, checks.table)
+    if not normalization.agree(saved.statistics, self.statistics) then
+        errors.raise("%s\n  the statistics in the network's transform are not those that it trained with", FOREIGN)
+    end
     checks.value("it is damaged", "metrics_bytes", saved.metrics_bytes, checks.whole)
     for _, name in ipairs(checks.sorted_keys(rules)) do
         checks.value("it is damaged", name, saved[name], rules[name])
     end
     local tensors = {}
     for name, like in pairs(wanted(saved)) do
-        tensors[name] = file:get(name)
+        tensors[name] = fetch(name)
         if tensors[name]:nrow() ~= like:nrow() or tensors[name]:ncol() ~= like:ncol() then
             errors.raise("it is damaged: %s is %s, not %s", name, errors.describe(tensors[name]), errors.describe(like))
         end
     end
-    return saved, tensors
+    return tensors
 end
 
 ---@private
@@ -123,13 +120,11 @@ function Checkpoint:load_here(rules, wanted)
         self:refuse_foreign_metrics()
         return self:rewind_metrics(nil, {})
     end
-    local file
-    local succeeded, saved, tensors = pcall(function()
-        file = nerv.open(self.path, { format = "safetensors" })
-        return self:read(file, rules, wanted)
+    local tensors
+    local saved = stored.load(FORMAT, self.path, "fit: cannot resume from", function(data, fetch)
+        tensors = self:read(data, fetch, rules, wanted)
+        return data
     end)
-    if file then file:close() end
-    if not succeeded then errors.raise("fit: cannot resume from %s: %s", self.path, errors.without_place(saved)) end
     self:rewind_metrics(saved.metrics_bytes, saved.history)
     for name, values in pairs(wanted(saved)) do
         values:copy_from(tensors[name])
@@ -152,10 +147,9 @@ end
 ---@param tensors table<string, nerv.Matrix>
 function Checkpoint:save(data, tensors)
     dist._on_first(function()
-        data.description, data.metrics_bytes = self.description, errors.as("fit", native.run_folder.sync, self.handle)
-        local header =
-            { ["nerv.checkpoint_version"] = tostring(FORMAT_VERSION), ["nerv.checkpoint"] = json.encode(data) }
-        local succeeded, problem = pcall(nerv.save, self.path, tensors, { format = "safetensors", metadata = header })
+        data.description, data.statistics = self.description, self.statistics
+        data.metrics_bytes = errors.as("fit", native.run_folder.sync, self.handle)
+        local succeeded, problem = pcall(stored.save, FORMAT, self.path, data, tensors)
         if succeeded then return end
         errors.raise("fit: no checkpoint was written, and any earlier one is intact: %s", errors.without_place(problem))
     end)

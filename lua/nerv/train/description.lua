@@ -17,10 +17,12 @@ local SHOWN_APART = { id = true, dim_in = true, dim_out = true }
 local function describe_layer(layer)
     local widths = ("%s -> %s"):format(table.concat(layer.dim_in, ", "), table.concat(layer.dim_out, ", "))
     local words = { layer.id, class.typename(layer), widths }
+    -- Leaving defaults out also keeps the text the same when a later release gives the layer another option.
+    local defaults = layer._DEFAULTS or {}
     for _, key in ipairs(checks.sorted_keys(layer._conf)) do
         local value = layer._conf[key]
         local is_plain, text = pcall(json.encode, value)
-        if is_plain and not SHOWN_APART[key] and not class.typename(value) then
+        if is_plain and value ~= defaults[key] and not SHOWN_APART[key] and not class.typename(value) then
             table.insert(words, ("%s=%s"):format(key, text))
         end
     end

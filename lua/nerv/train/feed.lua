@@ -13,6 +13,7 @@ local utterances = require("nerv.nn.utterances")
 ---@field dim_in integer the width that the network takes
 ---@field classes integer? a target of one column must hold whole numbers below this
 ---@field ctc nerv.CTCLayer? the loss, if it takes transcripts
+---@field spanning string? the id of a layer that looks across frames, so that utterances must stay whole
 ---@field rank integer
 ---@field size integer
 ---@field shuffle boolean
@@ -103,10 +104,10 @@ end
 ---@param request nerv.FeedRequest
 ---@return nerv.Feed
 function feeds.open(data, request)
-    local where, spanning = request.where, request.ctc or request.net._spanning
+    local where, spanning = request.where, request.spanning
     local function refuse()
         local message = "%s: layer %s looks across frames, so the data must hold utterances, not single frames"
-        errors.raise(message, where, assert(spanning).id)
+        errors.raise(message, where, spanning)
     end
     local is_list = utterances.is_list(checks.value(where, "the data", data, checks.table).input)
         and not data._open_feed

@@ -14,7 +14,7 @@ local resume = require("nerv.train.resume")
 local state = require("nerv.train.state")
 local validation = require("nerv.train.validation")
 
----@alias nerv.Wish "stop"|"pause"|nil "stop" ends the run for good; after "pause", the same call goes on with it
+---@alias nerv.Wish "stop"|"pause"|nil "stop" ends the run for good; after "pause", the same call resumes its checkpoint
 
 ---@class nerv.FitOptions
 ---@field epochs integer? 1 by default
@@ -64,12 +64,13 @@ local function try_to_resume(run, data)
         open_feed(run, data)
     end
     if dist.rank() > 0 then return end
-    local what = (run.is_over or #run.history >= run.settings.epochs) and "the run ended" or "resuming"
+    local what = run:has_ended() and "the run ended" or "resuming"
     nerv.info("%s: %s after step %d", run.checkpoint.path, what, run.step)
 end
 
 local function open_and_run(run, data)
     local trainer, settings = run.trainer, run.settings
+    trainer._is_fitting = true
     share_random_state()
     run.seed = settings.seed or feeds.draw_seed()
     open_feed(run, data)
@@ -81,7 +82,8 @@ local function open_and_run(run, data)
     run.given, run.best = state.dials(trainer), run.schedule._judges and state.snapshot(trainer) or nil
     if settings.checkpoint then
         -- A schedule that judges remembers a validation loss, which means nothing for other data.
-        run.checkpoint = Checkpoint(settings.checkpoint, description.of(run, run.schedule._judges))
+        run.checkpoint =
+            Checkpoint(settings.checkpoint, description.of(run, run.schedule._judges), trainer.net.transform)
         try_to_resume(run, data)
         native.job.catch_signals(not interrupt.is_watched())
         run.catches_signals = true
@@ -103,25 +105,29 @@ end
 ---@param data table
 ---@param options nerv.FitOptions?
 ---@return nerv.EpochRecord[]
+---@return true? paused
 return function(trainer, data, options)
     local run = Run(trainer, checks.options("fit", options, RULES, DEFAULTS))
     if run.schedule._judges and not run.settings.validation then
         errors.raise("fit: the %s schedule needs the option validation", run.schedule._name)
     end
     local succeeded, problem = pcall(open_and_run, run, data)
+    trainer._is_fitting = false
     local late_signal = run.catches_signals and native.job.release_signals() or 0
     close(run)
     if not succeeded and problem ~= Run.HALT then error(problem, 0) end
 
     -- Whoever handled the signal before gets it now: SIGTERM ends the process.
     local signal = math.max(run.signal, late_signal)
-    if signal == 0 then return run.history end
+    if signal == 0 and run:has_ended() then return run.history end
+    if signal == 0 then return run.history, true end
     if run.checkpoint and dist.rank() == 0 then
         nerv.info("%s holds the run after step %d", run.checkpoint.path, run.step)
     end
     if not interrupt.pending() then
         io.stdout:flush()
-        native.job.raise(signal)
+        -- LuaJIT's handler for SIGINT raises an error that would name this line.
+        pcall(function() native.job.raise(signal) end)
     end
     interrupt.check()
     error(native.core.callers_line() .. "fit: interrupted", 0)

@@ -191,7 +191,7 @@ function Plan:__init(layers, optimizer, device, options)
     end
     table.insert(self.units, { layer = loss, fused = runs_as(loss, SoftmaxCELayer) and loss.compressed })
     mark_shortcuts(self.units)
-    self.sign = class.is_type(loss, "nerv.SoftmaxCELayer") and -1 or 1
+    self.sign = class.is_built_in_type(loss, "nerv.SoftmaxCELayer") and -1 or 1
     self.counts_correct = self.units[#self.units].fused or false
     if optimizer._kind == "sgd" and not (self.clip_norm or options.weight_varies) and dist.size() == 1 then
         self.sides = side_streams(device, self.units)

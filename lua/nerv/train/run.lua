@@ -90,6 +90,9 @@ end
 ---@return number
 function Run:seconds() return nerv.clock() - self.started end
 
+---@return boolean
+function Run:has_ended() return self.is_over or #self.history >= self.settings.epochs end
+
 ---@private
 function Run:give_up(format, ...)
     local kept = self.checkpoint and ("; no checkpoint in %s was made after that"):format(self.settings.checkpoint)
@@ -265,7 +268,7 @@ end
 
 function Run:go()
     if self.schedule._judges and self.step == 0 then self.schedule:_judge(self.context, 0, (self:validate())) end
-    while not self.is_over and #self.history < self.settings.epochs do
+    while not self:has_ended() do
         local number = #self.history + 1
         self:begin_epoch(number)
         self:end_epoch(self:train(number))

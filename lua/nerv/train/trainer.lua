@@ -14,6 +14,7 @@ local nerv = require("nerv.namespace")
 local nn = require("nerv.nn")
 local placement = require("nerv.nn.placement")
 local state = require("nerv.train.state")
+local support = require("nerv.layers.support")
 local utterance_batch = require("nerv.train.utterance_batch")
 local utterances = require("nerv.nn.utterances")
 local validation = require("nerv.train.validation")
@@ -40,6 +41,7 @@ local validation = require("nerv.train.validation")
 ---@field _skipped integer
 ---@field _tally nerv.Tally of the steps since the epoch began
 ---@field _told_uncaptured boolean?
+---@field _is_fitting boolean?
 local Trainer = class.define("nerv.Trainer")
 
 local function any_of(wanted, first, second)
@@ -77,7 +79,7 @@ end
 local function loss_for(trainer, where, width)
     local net, loss = trainer.net, trainer._loss
     if class.is_type(loss, "nerv.LayerMaker") then
-        loss = loss.build(loss.id or loss.kind, placement.gconf(net.device), { net.dim_out, width })
+        loss = loss._build(loss.id or loss._kind, placement.gconf(net.device), { net.dim_out, width })
     end
     if #loss.dim_in ~= 2 then loss:check_dim_len(2, -1) end
     local predicted, given = loss.dim_in[1], loss.compressed and 1 or loss.dim_in[2]
@@ -182,8 +184,15 @@ end
 -- How many classes the labels may name, if a target of one column would hold class numbers.
 local function classes_of(trainer)
     local loss = trainer._loss
-    local takes_labels = loss.kind == "softmax_ce" or class.is_type(loss, "nerv.SoftmaxCELayer") and loss.compressed
+    local takes_labels = loss._kind == "softmax_ce"
+        or class.is_built_in_type(loss, "nerv.SoftmaxCELayer") and loss.compressed
     return takes_labels and trainer.net.dim_out or nil
+end
+
+-- The id of the first layer that looks across frames. The loss can say so only once it has been made.
+local function spanning_id(trainer)
+    local found = trainer.net._spanning or support.find_spanning({ trainer._loss })
+    return found and found.id
 end
 
 ---Opens a data set's feed, and makes the loss for its targets.
@@ -194,12 +203,37 @@ function Trainer:_open(data, request)
     request.net, request.device, request.dim_in = self.net, self.net.device, self.net.dim_in
     request.classes, request.rank, request.size = classes_of(self), dist.rank(), dist.size()
     request.ctc = ctc_of(self, request.where)
+    request.spanning = spanning_id(self)
+    local batch_size = request.batch_size
     local feed = feeds.open(data, request)
     if feed.deals_utterances then expect_utterances(self) end
     local fits, problem = pcall(loss_for, self, request.where, feed.target_width)
-    if fits then return feed end
+    if fits and (feed.deals_utterances or not spanning_id(self)) then return feed end
     feed:close()
-    error(problem, 0)
+    if not fits then error(problem, 0) end
+    request.batch_size = batch_size
+    return self:_open(data, request)
+end
+
+-- A step that `fit` has not counted would spoil the epoch's sums, and its checkpoints.
+local function require_idle(where, trainer)
+    if not checks.receiver(where, trainer, TRAINER)._is_fitting then return trainer end
+    errors.raise("%s: this trainer's fit is running; a callback may evaluate, but not train", where)
+end
+
+local function kept_or_undone(trainer, maker, succeeded, ...)
+    if succeeded then return ... end
+    if not (trainer._stepped or trainer._last_loss) then
+        trainer._loss, trainer._plan = maker, nil
+    end
+    error(..., 0)
+end
+
+-- The first target decides what the loss takes, unless the call fails before it has taken a step.
+local function tentatively(action, trainer, ...)
+    local loss = trainer._loss
+    if not class.is_type(loss, "nerv.LayerMaker") then return action(trainer, ...) end
+    return kept_or_undone(trainer, loss, pcall(action, trainer, ...))
 end
 
 local STEP_OPTIONS = { lengths = utterances.LENGTHS }
@@ -222,6 +256,18 @@ local function step_on_utterances(trainer, x, target, lengths)
     trainer._skipped = trainer._skipped + batch.skipped
 end
 
+local function step(trainer, x, target, lengths)
+    local loss = trainer._loss
+    if lengths or spanning_id(trainer) or loss._per_utterance or utterances.is_list(x) then
+        return step_on_utterances(trainer, x, target, lengths)
+    end
+    trainer.net:_require_input("step", x)
+    target = feeds.target_for("step", x, target)
+    local is_newly_made = loss_for(trainer, "step", target:ncol()) ~= loss
+    if is_newly_made and spanning_id(trainer) then return step_on_utterances(trainer, x, target) end
+    trainer:_train({ input = x, target = target, weight = dist._combine("sum", x:nrow()) })
+end
+
 ---Trains on one batch. It does not wait for the GPU. Under mpirun each rank gives its own part of the batch.
 ---Utterances come as a list, with a list of targets, or packed by `nn.pack`, with their lengths.
 ---```lua
@@ -232,15 +278,9 @@ end
 ---@param target any for classification, a column of class numbers; for `nn.ctc`, a list of labels for each utterance
 ---@param options { lengths: integer[]|nerv.Matrix|nil }?
 function Trainer:step(x, target, options)
-    local net = checks.receiver("step", self, TRAINER).net
+    require_idle("step", self)
     local lengths = options ~= nil and checks.options("step", options, STEP_OPTIONS).lengths or nil
-    if lengths or net._spanning or self._loss._per_utterance or utterances.is_list(x) then
-        return step_on_utterances(self, x, target, lengths)
-    end
-    net:_require_input("step", x)
-    target = feeds.target_for("step", x, target)
-    loss_for(self, "step", target:ncol())
-    self:_train({ input = x, target = target, weight = dist._combine("sum", x:nrow()) })
+    tentatively(step, self, x, target, lengths)
 end
 
 ---How many utterances `step` has skipped, because they had too few frames for their transcripts.
@@ -268,10 +308,11 @@ end
 ---local history = trainer:fit({ input = x, target = labels }, { epochs = 5, batch_size = 20 })
 ---print(history[5].loss < history[1].loss) --> true
 ---```
----@param data table `{input = , target = }`, or a corpus
+---@param data table `{input = , target = }`, or a corpus; with lists of utterances, `names` names them in messages
 ---@param options nerv.FitOptions?
 ---@return nerv.EpochRecord[]
-function Trainer:fit(data, options) return fit(checks.receiver("fit", self, TRAINER), data, options) end
+---@return true? paused if a callback has paused the run before its end
+function Trainer:fit(data, options) return tentatively(fit, require_idle("fit", self), data, options) end
 
 ---The mean loss over a data set, in evaluation mode, and for class numbers the share classified rightly.
 ---```lua
@@ -282,7 +323,7 @@ function Trainer:fit(data, options) return fit(checks.receiver("fit", self, TRAI
 ---@param options { batch_size: integer? }? as for `fit`
 ---@return { loss: number, accuracy: number? }
 function Trainer:evaluate(data, options)
-    return validation.evaluate(checks.receiver("evaluate", self, TRAINER), data, options)
+    return tentatively(validation.evaluate, checks.receiver("evaluate", self, TRAINER), data, options)
 end
 
 return Trainer
