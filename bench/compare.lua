@@ -5,7 +5,7 @@ local timing = nerv.include("timing.lua")
 local parser = require("argparse")("compare.lua", "Times nerv beside PyTorch and JAX.")
 parser:option("--device", "", "cuda"):choices({ "cuda", "cpu" })
 parser:option("--only", "run one part"):choices({ "ops", "train", "lstm" })
-parser:option("--rounds", "of the ops, taken in turns with the peer, for a noisy machine", "1"):convert(tonumber)
+parser:option("--rounds", "taken in turns with the peer, for a noisy machine", "1"):convert(tonumber)
 parser:option("--python", "a Python that has PyTorch", "python3")
 local args = parser:parse()
 
@@ -45,23 +45,28 @@ local function product_rate(precision)
     return 2 * side ^ 3 / nerv.cuda.with_precision(precision, timing.median, function() c:mul(a, a, "N", "T") end, wait)
 end
 
----For each op, its row from the round where its time was the median.
-local function median_rows(rounds)
+---Each row, from the round where its time was the median.
+local function median_rows(rounds, time_column)
     local rows = {}
     for k = 1, #rounds[1] do
-        table.sort(rounds, function(a, b) return a[k][3] < b[k][3] end)
+        table.sort(rounds, function(a, b) return a[k][time_column] < b[k][time_column] end)
         rows[k] = rounds[math.ceil(#rounds / 2)][k]
     end
     return rows
 end
 
-local function compare_ops(bandwidth)
-    local our_rounds, their_rounds = {}, {}
+---The median rows of one benchmark and of its peer.
+local function take_turns(name, options, time_column)
+    local ours, theirs = {}, {}
     for round = 1, args.rounds do
-        our_rounds[round] = rows_of("./nerv", "ops.lua", "")
-        their_rounds[round] = rows_of(args.python, "peers/ops.py", "")
+        ours[round] = rows_of("./nerv", name .. ".lua", options)
+        theirs[round] = rows_of(args.python, "peers/" .. name .. ".py", options)
     end
-    local ours, theirs = median_rows(our_rounds), median_rows(their_rounds)
+    return median_rows(ours, time_column), median_rows(theirs, time_column)
+end
+
+local function compare_ops(bandwidth)
+    local ours, theirs = take_turns("ops", "", 3)
     local logs = { small = { sum = 0, count = 0 }, large = { sum = 0, count = 0 } }
     nerv.printf("%-11s %-11s %10s %10s %7s %9s\n", "op", "shape", "nerv us", "torch us", "ratio", "of copy")
     for k, row in ipairs(ours) do
@@ -89,8 +94,8 @@ local function compare_steps(workload, runs, floor)
     local titles = { workload, "precision", "nerv ms", "peer ms", "fastest peer", "ratio", floor and "of limit" or "" }
     nerv.printf("%-6s %-9s %9s %9s %-20s %6s %9s\n", unpack(titles))
     for _, options in ipairs(runs) do
-        local peers = rows_of(args.python, "peers/train_step.py " .. workload, options)
-        for _, row in ipairs(rows_of("./nerv", "train_step.lua " .. workload, options)) do
+        local ours, peers = take_turns("train_step", workload .. " " .. options, 6)
+        for _, row in ipairs(ours) do
             local _, _, batch, precision, _, ms = unpack(row)
             local best
             for _, peer in ipairs(peers) do
