@@ -5,6 +5,9 @@ local MPIRUN = "OMP_NUM_THREADS=1 NCCL_SOCKET_IFNAME=lo timeout 300 mpirun"
     .. " --oversubscribe --bind-to none --allow-run-as-root --mca odls_base_sigkill_timeout 0"
     .. " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
 
+-- For compute-sanitizer, which hangs if it is put around mpirun.
+local LUAJIT = os.getenv("NERV_RANK_LUAJIT") or "luajit"
+
 ---Runs `./nerv COMMAND` as this many ranks, each inside `wrapper` if that is given. Without Open MPI, more than one
 ---rank ends the running spec as pending.
 return function(ranks, command, wrapper)
@@ -13,5 +16,5 @@ return function(ranks, command, wrapper)
     if not is_built or support.shell("mpirun --version | grep 'Open MPI'").status ~= 0 then
         support.skip("no Open MPI")
     end
-    return support.shell(("%s -n %d %s ./nerv %s"):format(MPIRUN, ranks, wrapper or "", command))
+    return support.shell(("%s -n %d %s %s ./nerv %s"):format(MPIRUN, ranks, wrapper or "", LUAJIT, command))
 end
