@@ -72,7 +72,7 @@ end)
 
 describe("the C API", function()
     it("tells a missing GPU from other failures", function()
-        assert.equal(0, support.shell("CUDA_VISIBLE_DEVICES= " .. BUILD .. "/c-api-spec no-gpu").status)
+        assert.equal(0, support.shell("CUDA_VISIBLE_DEVICES=-1 " .. BUILD .. "/c-api-spec no-gpu").status)
         assert.matches("^nerv_net_open: .*/no/such/model", failure(select(2, open("/no/such/model", "host"))))
     end)
 end)

@@ -2,7 +2,7 @@ local support = require("spec.support")
 
 describe("nerv doctor", function()
     it("reports what is in use, and why no GPU is", function()
-        local result = support.shell("NERV_SIMD=none OMP_NUM_THREADS=3 CUDA_VISIBLE_DEVICES= ./nerv doctor")
+        local result = support.shell("NERV_SIMD=none OMP_NUM_THREADS=3 CUDA_VISIBLE_DEVICES=-1 ./nerv doctor")
         assert.same({ 0, "" }, { result.status, result.err })
         assert.matches("\nSIMD +baseline %(NERV_SIMD=none%)\n", result.out)
         assert.matches("\nThreads +3 ", result.out)

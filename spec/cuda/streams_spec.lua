@@ -69,7 +69,8 @@ describe("the GPU's resources #gpu", function()
         end
         -- The driver keeps tables that grow to the most objects that were ever alive together.
         local before = rounds(300)
-        local after = rounds(10000)
+        -- Under compute-sanitizer a wait gets slower with every stream that the process has had.
+        local after = rounds(os.getenv("NERV_SANITIZED") and 1000 or 10000)
         assert.same({ before.active, before.cached }, { after.active, after.cached })
         assert.is_true(after.available >= before.available)
     end)
@@ -95,15 +96,10 @@ describe("the GPU's resources #gpu", function()
         end
     )
 
-    it(
-        "are usable in a child only if it forked before the first use",
-        function()
-            assert.matches(
-                "^4\n.*fork.*\n4\n$",
-                support.run([[
+    describe("in a forked child", function()
+        local FORKING = [[
             local ffi = require("ffi")
             ffi.cdef("int fork(void); int wait(int *);")
-            local function use() return nerv.CuMatrixFloat(2, 2):fill(1):sum() end
             local function in_child(body)
                 io.stdout:flush()
                 if ffi.C.fork() == 0 then
@@ -114,15 +110,28 @@ describe("the GPU's resources #gpu", function()
                 ffi.C.wait(status)
                 assert(status[0] == 0)
             end
-            nerv.seed(1)
-            in_child(use)
-            local m = nerv.CuMatrixFloat(2, 2):fill(1)
-            in_child(function() return m:sum() end)
-            print(m:sum())
-        ]])
-            )
-        end
-    )
+        ]]
+
+        it("are usable if it forked before the first use", function()
+            local printed = support.run(FORKING .. [[
+                local function use() return nerv.CuMatrixFloat(2, 2):fill(1):sum() end
+                nerv.seed(1)
+                in_child(use)
+                print(use())
+            ]])
+            assert.equal("4\n4\n", printed)
+        end)
+
+        it("are refused after that, and stay usable in the parent", function()
+            if os.getenv("NERV_SANITIZED") then support.skip("compute-sanitizer hangs a parent that has forked") end
+            local printed = support.run(FORKING .. [[
+                local m = nerv.CuMatrixFloat(2, 2):fill(1)
+                in_child(function() return m:sum() end)
+                print(m:sum())
+            ]])
+            assert.matches("^[^\n]*fork[^\n]*\n4\n$", printed)
+        end)
+    end)
 
     it("are not held by the matrices that dead streams have used", function()
         local x, y = nerv.CuMatrixFloat(64, 64), nerv.CuMatrixFloat(64, 64)
@@ -145,7 +154,7 @@ end)
 
 describe("without a GPU", function()
     it("each use of one raises a line that says what is missing", function()
-        local result = support.shell([[CUDA_VISIBLE_DEVICES= ./nerv -e '
+        local result = support.shell([[CUDA_VISIBLE_DEVICES=-1 ./nerv -e '
             assert(not nerv.cuda.available() and nerv.cuda.device_count() == 0)
             for _, use in ipairs({ nerv.cuda.Stream, nerv.cuda.memory, nerv.cuda.synchronize }) do
                 assert(select(2, pcall(use)):find("no GPU is usable: "))
