@@ -5,7 +5,7 @@ local MPIRUN = "OMP_NUM_THREADS=1 NCCL_SOCKET_IFNAME=lo timeout 300 mpirun"
     .. " --oversubscribe --bind-to none --allow-run-as-root --mca odls_base_sigkill_timeout 0"
     .. " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
 
--- For compute-sanitizer, which hangs if it is put around mpirun.
+-- For compute-sanitizer, which stalls NCCL jobs if it is put around mpirun.
 local LUAJIT = os.getenv("NERV_RANK_LUAJIT") or "luajit"
 
 ---Runs `./nerv COMMAND` as this many ranks, each inside `wrapper` if that is given. Without Open MPI, more than one
