@@ -8,6 +8,7 @@ parser:argument("workload"):choices({ "dnn", "lstm" })
 parser:option("--device", "", "cuda"):choices({ "cuda", "cpu" })
 parser:option("--batch", "256 frames for dnn by default, and 32 utterances for lstm"):args("+"):convert(tonumber)
 parser:option("--precision", "fp32 by default"):args("+"):choices({ "fp32", "tf32", "bf16" })
+parser:option("--units", "lstm: in each direction", "512"):convert(tonumber)
 parser:flag("--fit", "dnn: also time whole epochs of `fit` over host data, as nerv-fit")
 local args = parser:parse()
 
@@ -53,7 +54,7 @@ end
 
 local function time_lstm(batch, precision, report)
     local features, classes, frames, labels = 80, 32, 400, 60
-    local layers = { nn.lstm(512, { layers = 3, bidirectional = true }), nn.affine(classes) }
+    local layers = { nn.lstm(args.units, { layers = 3, bidirectional = true }), nn.affine(classes) }
     local net = nn.sequential(layers, { dim_in = features, device = device })
     local trainer = nerv.Trainer(net, { loss = nn.ctc(), optimizer = nerv.optim.adam(), precision = precision })
     local x = Float(frames * batch, features):normal()

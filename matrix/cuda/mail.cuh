@@ -16,6 +16,13 @@
 
 namespace nerv::cuda {
 
+/// Keeps values in registers. Otherwise the compiler works them out again at each use, and that delays the team.
+template <class... Integers>
+__device__ __forceinline__ void pin(Integers&... values) {
+    const auto one = [](auto& value) { asm volatile("" : "+r"(value)); };
+    (one(values), ...);
+}
+
 /// The boxes of the teams of one launch. A team is a row of the grid.
 struct Mail {
     unsigned* words;  ///< zeros at the start
@@ -37,6 +44,13 @@ public:
         asm volatile("st." NERV_COHERENT ".global.u32 [%0], %1;"
                      :
                      : "l"(box(step)), "r"(stamped(word, step))
+                     : "memory");
+    }
+
+    __device__ void send(int step, const uint2& two) const {
+        asm volatile("st." NERV_COHERENT ".global.v2.u32 [%0], {%1,%2};"
+                     :
+                     : "l"(box(step)), "r"(stamped(two.x, step)), "r"(stamped(two.y, step))
                      : "memory");
     }
 
@@ -67,14 +81,55 @@ public:
             // Keeps this one test, not a chain of one for each word.
             asm volatile("" : "+r"(stale));
             if ((stale & kStampBit) == 0) break;
-            if (tries == 1 << 24) __trap();
+            if (tries == kMostTries) __trap();
         }
         __syncwarp();
 #pragma unroll
         for (uint4& part : parts) part = {part.x ^ due, part.y ^ due, part.z ^ due, part.w ^ due};
     }
 
+    /// As `receive`, for so many parts that only the late ones are worth loading again. `wanted` has a bit for each.
+    template <int kParts>
+    __device__ __forceinline__ void collect(uint4 (&parts)[kParts], int step, int offset, int apart,
+                                            unsigned wanted) const {
+        const unsigned* from = box(step) + offset;
+        asm volatile("" : "+l"(from));
+        const unsigned due = stamp(step);
+        // Subtracting the due stamp leaves its bit set only in a late word. Sums issue twice as fast as exclusive ors.
+        const auto add = [&](unsigned amount) {
+#pragma unroll
+            for (uint4& part : parts) {
+                part = {part.x + amount, part.y + amount, part.z + amount, part.w + amount};
+            }
+        };
+        const auto is_late = [](const uint4& part) { return (part.x | part.y | part.z | part.w) & kStampBit; };
+#pragma unroll
+        for (uint4& part : parts) part = {due, due, due, due};
+        for (int tries = 0;; ++tries) {
+#pragma unroll
+            for (int k = 0; k < kParts; ++k) {
+                if ((wanted >> k & 1) != 0) parts[k] = read(from + k * apart);
+            }
+            add(0 - due);
+            unsigned all = 0;
+#pragma unroll
+            for (const uint4& part : parts) all |= part.x | part.y | part.z | part.w;
+            pin(all);
+            if ((all & kStampBit) == 0) break;
+            if (tries == kMostTries) __trap();
+            wanted = 0;
+#pragma unroll
+            for (int k = 0; k < kParts; ++k) {
+                if (is_late(parts[k]) != 0) wanted |= 1U << k;
+            }
+            add(due);
+        }
+        __syncwarp();
+    }
+
 private:
+    static constexpr int kMostTries = 1 << 24;
+
     static __device__ unsigned stamp(int step) { return (step & 2) == 0 ? kStampBit : 0; }
     static __device__ unsigned stamped(unsigned word, int step) { return (word & ~kStampBit) | stamp(step); }
     __device__ unsigned* box(int step) const { return at_ + (step & 1) * box_words_; }
@@ -97,19 +152,27 @@ struct Teams {
     Index shared_bytes;  ///< that each block needs, beyond what its kernel declares
 };
 
+inline int device_limit(cudaDeviceAttr which) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, active_device().gpu));
+    return value;
+}
+
+/// The bytes of shared memory that a block can have, beyond what its kernel declares.
+template <class Kernel>
+Index shared_room(Kernel kernel) {
+    return device_limit(cudaDevAttrMaxSharedMemoryPerBlockOptin) -
+           static_cast<Index>(attributes_of(kernel).sharedSizeBytes);
+}
+
 /// Runs as many teams at a time as have a multiprocessor for each block. The launch is cooperative, so they do run at
 /// once. Returns false, having done nothing, if this GPU cannot run one team.
 template <class Arguments>
 bool start_teams(void (*kernel)(Arguments, Mail), const Teams& teams, const Arguments& arguments) {
-    const auto limit = [](cudaDeviceAttr which) {
-        int value = 0;
-        check(cudaDeviceGetAttribute(&value, which, active_device().gpu));
-        return value;
-    };
-    const auto declared = static_cast<int>(attributes_of(kernel).sharedSizeBytes);
-    const int room = limit(cudaDevAttrMaxSharedMemoryPerBlockOptin) - declared;
     const Index at_once = std::min(teams.count, multiprocessor_count() / teams.members);
-    if (limit(cudaDevAttrCooperativeLaunch) == 0 || at_once == 0 || teams.shared_bytes > room) return false;
+    if (device_limit(cudaDevAttrCooperativeLaunch) == 0 || at_once == 0 || teams.shared_bytes > shared_room(kernel)) {
+        return false;
+    }
 
     const Index words = 2 * at_once * teams.box_words;
     const Scratch<unsigned> boxes(words);

@@ -91,7 +91,7 @@ private:
 };
 
 void sweep_forward(const ForwardSweep& s) {
-    if (sweep_on_chip(s)) return;
+    if (sweep_on_chip(s) || sweep_wide(s)) return;
     const StepProduct multiply(s, s.previous, false);
     const Matrix sums(active_device(), s.gates.type, s.batch, s.gates.ncol, Fill::none);
     with_cell(s, [&]<class Formulas, class T>() {
@@ -103,7 +103,7 @@ void sweep_forward(const ForwardSweep& s) {
 }
 
 void sweep_backward(const BackwardSweep& s) {
-    if (sweep_on_chip(s)) return;
+    if (sweep_on_chip(s) || sweep_wide(s)) return;
     const StepProduct multiply(s, s.recurrent_errors, true);
     const Matrix sums(active_device(), s.gates.type, s.batch, s.output_error.ncol);
     const Matrix carries(active_device(), s.gates.type, s.batch, s.output_error.ncol);

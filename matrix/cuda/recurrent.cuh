@@ -1,4 +1,4 @@
-// What the two ways of running a recurrent layer's time loop share: one unit's work at one frame.
+// What the ways of running a recurrent layer's time loop share: one unit's work at one frame.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -24,9 +24,24 @@ NERV_FORMULA double logistic(double x) { return Sigmoid::apply(x); }
 
 #include "kernels/recurrent_formulas.h"
 
-/// Each runs the whole loop with the weights on chip and returns true, if the sweep and the GPU allow that.
+/// Each runs the whole loop as one kernel and returns true, if that suits the sweep and the GPU.
 bool sweep_on_chip(const kernels::ForwardSweep& sweep);
 bool sweep_on_chip(const kernels::BackwardSweep& sweep);
+bool sweep_wide(const kernels::ForwardSweep& sweep);
+bool sweep_wide(const kernels::BackwardSweep& sweep);
+
+inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
+
+/// Sums two values over two lanes that lie `apart`. The lower lane gets the sum of `low`, and the other of `high`.
+__device__ inline float trade(float low, float high, int lane, int apart) {
+    const bool is_high = (lane & apart) != 0;
+    return (is_high ? high : low) + __shfl_xor_sync(kAllLanes, is_high ? low : high, apart);
+}
+
+/// Loads from memory would hold up the mail behind them, so the cache is filled this many steps ahead.
+inline constexpr int kLookAhead = 4;
+
+__device__ inline void prefetch(const float* address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
 
 /// One unit of one utterance.
 struct Unit {
@@ -37,6 +52,22 @@ struct Unit {
     __device__ Index col(const kernels::Sweep& s, int groups = 1, int group = 0) const {
         return (direction * groups + group) * s.units + number;
     }
+};
+
+/// The steps at which a unit's utterance has a frame.
+class Steps {
+public:
+    Steps() = default;
+    __device__ Steps(const kernels::Sweep& s, const Unit& unit)
+        : length_(static_cast<int>(s.lengths[unit.utterance])),
+          first_(unit.direction == 0 ? 0 : static_cast<int>(s.frames) - length_) {}
+
+    __device__ bool has(int step) const {
+        return static_cast<unsigned>(step - first_) < static_cast<unsigned>(length_);
+    }
+
+private:
+    int length_ = 0, first_ = 0;
 };
 
 /// A unit's place in a matrix at one step. Moving it on costs far less than working it out again.

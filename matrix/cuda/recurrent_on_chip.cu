@@ -11,11 +11,6 @@ using kernels::ForwardSweep;
 using kernels::kKeptValues;
 using kernels::Sweep;
 
-/// Loads from memory would hold up the mail behind them, so the cache is filled this many steps ahead.
-constexpr int kLookAhead = 4;
-
-__device__ void prefetch(const float* address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
-
 template <class Formulas, class Product>
 __global__ void __launch_bounds__(kThreads, 1) advance(const ForwardSweep s, const Mail mail) {
     constexpr int kGates = Formulas::kGates;
@@ -41,8 +36,8 @@ __global__ void __launch_bounds__(kThreads, 1) advance(const ForwardSweep s, con
     const int frames = static_cast<int>(s.frames);
     ForwardTracks<Formulas, float> tracks(s, me, 0);
     for (int step = 0; step < frames; ++step, tracks.advance()) {
-        const bool is_real = me.has_frame(step);
-        const bool looks_ahead = me.has_frame(step + kLookAhead);
+        const bool is_real = me.steps.has(step);
+        const bool looks_ahead = me.steps.has(step + kLookAhead);
         float kept[kKeptValues] = {};
 #pragma unroll
         for (int g = 0; g < kGates; ++g) {
@@ -100,7 +95,7 @@ __global__ void __launch_bounds__(kThreads, 1) retreat(const BackwardSweep s, co
     BackwardTracks<Formulas, float> tracks(s, me, frames - 1);
     for (int turn = 0; turn < frames; ++turn, tracks.retreat()) {
         const int step = frames - 1 - turn;
-        const bool is_real = me.has_frame(step);
+        const bool is_real = me.steps.has(step);
         float kept[kKeptValues] = {};
         float error = 0;
         if (is_real) {
@@ -108,7 +103,7 @@ __global__ void __launch_bounds__(kThreads, 1) retreat(const BackwardSweep s, co
             for (int k = 0; k < kKeptValues; ++k) kept[k] = tracks.kept(s, k);
             error = *tracks.output_error.get();
         }
-        if (me.has_frame(step - kLookAhead)) {
+        if (me.steps.has(step - kLookAhead)) {
 #pragma unroll
             for (int k = 0; k < kKeptValues; ++k) prefetch(&tracks.kept(s, k, -kLookAhead));
             prefetch(tracks.output_error.get(-kLookAhead));

@@ -10,7 +10,6 @@
 
 namespace nerv::cuda::team {
 
-inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 inline constexpr int kWarps = kThreads / kWarp;
 inline constexpr int kUtterances = kWarps;
 /// Each warp multiplies by the weights that come from the units of up to two blocks.
@@ -21,7 +20,7 @@ struct Member : Unit {
     int lane = static_cast<int>(threadIdx.x % kWarp);
     int members = static_cast<int>(gridDim.x);
     bool exists;
-    int first_step, length;
+    Steps steps;
 
     __device__ Member(const kernels::Sweep& s, const Mail& mail) {
         const int team = mail.first_team + static_cast<int>(blockIdx.y);
@@ -29,19 +28,10 @@ struct Member : Unit {
         utterance = team / s.directions * kUtterances + warp;
         number = blockIdx.x * kWarp + lane;
         exists = utterance < s.batch && number < s.units;
-        length = exists ? static_cast<int>(s.lengths[utterance]) : 0;
-        first_step = direction == 0 ? 0 : static_cast<int>(s.frames) - length;
+        if (exists) steps = Steps(s, *this);
     }
 
-    __device__ bool has_frame(int step) const {
-        return static_cast<unsigned>(step - first_step) < static_cast<unsigned>(length);
-    }
-
-    /// Sums two values over two lanes that lie `apart`. The lower lane gets the sum of `low`, and the other of `high`.
-    __device__ float trade(float low, float high, int apart) const {
-        const bool is_high = (lane & apart) != 0;
-        return (is_high ? high : low) + __shfl_xor_sync(kAllLanes, is_high ? low : high, apart);
-    }
+    __device__ float trade(float low, float high, int apart) const { return cuda::trade(low, high, lane, apart); }
 };
 
 /// The block's weights in global memory, with zeros beyond the layer's own.

@@ -1,4 +1,5 @@
--- Layers of up to 512 units keep their weights on chip, in one way at "fp32" and in another at "tf32" and "bf16".
+-- The time loop has one kernel for up to 512 units and another for more, and each multiplies in a way of its own at
+-- each precision. What suits neither takes separate products.
 local kit = require("spec.layers.recurrent_kit")
 local support = require("spec.support")
 
@@ -27,11 +28,13 @@ for _, cell in ipairs({ "lstm", "gru" }) do
                 local worst, name = kit.worst_error(expected, first)
                 assert(worst <= tolerance, ("in %s, %s is off by %g"):format(precision, name, worst))
                 assert.equal(0, (kit.worst_error(first, nerv.cuda.with_precision(precision, kit.pass, gpu, x, dy))))
+                worst, name = kit.worst_error(expected, nerv.cuda.with_precision(precision, kit.pass, gpu, x, dy, 4))
+                assert(worst <= tolerance, ("in %s and aligned, %s is off by %g"):format(precision, name, worst))
             end
         end
 
-        -- Part of a block, part of a team, more blocks than warps, whole teams, more teams than the GPU holds, and too
-        -- many units.
+        -- Part of a block, part of a team, more blocks than warps, whole teams, more teams than the GPU holds, and
+        -- wide layers: with part of a quad, and with too few frames for one kernel.
         for _, case in ipairs({
             { 5, 1, 1 },
             { 33, 3, 9 },
@@ -39,7 +42,8 @@ for _, cell in ipairs({ "lstm", "gru" }) do
             { 280, 9, 6 },
             { 512, 32, 12 },
             { 500, 75, 5 },
-            { 521, 5, 4 },
+            { 521, 19, 7 },
+            { 522, 5, 3 },
         }) do
             local units, count, frames = unpack(case)
             it(("matches the host, and itself, with %d units and %d utterances"):format(units, count), function()
@@ -48,21 +52,46 @@ for _, cell in ipairs({ "lstm", "gru" }) do
             end)
         end
 
+        -- On an H100: whole warpgroups, several launches of which the last has one utterance, two rounds, weights that
+        -- overflow shared memory, and a batch that is left to separate products.
+        for _, case in ipairs({
+            { 640, 32, 9, true },
+            { 700, 65, 6, true },
+            { 1100, 3, 8, false },
+            { 1700, 18, 5, false },
+            { 1028, 250, 4, false },
+        }) do
+            local units, count, frames, bidirectional = unpack(case)
+            it(
+                ("matches the host, and itself, in one level of %d units and %d utterances"):format(units, count),
+                function() compare({ units = units, bidirectional = bidirectional }, count, frames) end
+            )
+        end
+
         it("keeps gradients that lie outside the range of Half", function()
-            for _, scale in ipairs({ 1e-20, 1e20 }) do
-                compare({ units = 64 }, 4, 20, function(dy) dy:mul_elem(dy, scale) end)
+            for _, case in ipairs({ { 64, 1e-20 }, { 64, 1e20 }, { 516, 1e-15 }, { 516, 1e15 } }) do
+                local units, scale = unpack(case)
+                compare({ units = units }, 4, 20, function(dy) dy:mul_elem(dy, scale) end)
             end
         end)
 
         it("passes NaN on to the later frames of its own utterance only", function()
-            for _, case in ipairs({ { "fp32", 0 }, { "tf32", 0 }, { "tf32", 1 } }) do
-                local precision, unit = unpack(case)
-                local layer = kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 2, units = 40 })
-                local state = nerv.CuMatrixFloat(2, 80):set(0, unit, 0 / 0)
+            for _, case in ipairs({
+                { "fp32", 40, 0 },
+                { "tf32", 40, 0 },
+                { "tf32", 40, 1 },
+                { "fp32", 516, 0 },
+                { "tf32", 516, 0 },
+                { "bf16", 516, 0 },
+                { "bf16", 516, 1 },
+            }) do
+                local precision, units, unit = unpack(case)
+                local layer = kit.layer(nerv.CuMatrixFloat, { cell = cell, inputs = 2, units = units })
+                local state = nerv.CuMatrixFloat(2, 2 * units):set(0, unit, 0 / 0)
                 layer.gconf.carry = { [layer] = { state } }
-                local x, y = nerv.CuMatrixFloat(6, 2):normal(), nerv.CuMatrixFloat(6, 40)
-                nerv.cuda.with_precision(precision, layer.propagate, kit.with_lengths(layer, { 3, 3 }), { x }, { y })
-                support.near({ { 0 }, { 40 }, { 0 }, { 40 }, { 0 }, { 40 } }, y:eq(y):rowsum())
+                local x, y = nerv.CuMatrixFloat(8, 2):normal(), nerv.CuMatrixFloat(8, units)
+                nerv.cuda.with_precision(precision, layer.propagate, kit.with_lengths(layer, { 4, 4 }), { x }, { y })
+                support.near({ { 0, units, 0, units, 0, units, 0, units } }, y:eq(y):rowsum():trans())
             end
         end)
 

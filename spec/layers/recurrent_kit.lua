@@ -50,10 +50,14 @@ function kit.utterance(batch, lengths, b)
 end
 
 ---The output `y`, the input's gradient `dx`, and each parameter's gradient under its id. The layer gets views
----within wider matrices of NaN, so that a wrong stride or a cell that is not written shows.
-function kit.pass(layer, x, dy)
+---within wider matrices of NaN, so that a wrong stride or a cell that is not written shows. They start `margin`
+---columns in, 1 by default.
+function kit.pass(layer, x, dy, margin)
+    margin = margin or 1
     local Matrix = layer.gconf.cumat_type
-    local function view(like) return Matrix(like:nrow(), like:ncol() + 3):fill(0 / 0):cols(1, like:ncol() + 1) end
+    local function view(like)
+        return Matrix(like:nrow(), like:ncol() + 3 * margin):fill(0 / 0):cols(margin, like:ncol() + margin)
+    end
     local input, output_error = { view(x):copy_from(x) }, { view(dy):copy_from(dy) }
     local results = { y = view(dy), dx = view(x) }
     layer:propagate(input, { results.y })
