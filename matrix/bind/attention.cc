@@ -1,45 +1,10 @@
 #include "ops/attention.h"
 
+#include "bind/fields.h"
 #include "bind/registry.h"
 
 namespace nerv::bind {
 namespace {
-
-// Attention has too many operands to pass by place, so they come in tables.
-class Fields {
-public:
-    Fields(const Call& call, int at) : call_(call), at_(at) {
-        if (!call.is(at, LUA_TTABLE)) call.reject(at, "the operands", "a table");
-    }
-
-    Matrix matrix(const char* key) const { return read(key, &Call::matrix); }
-    Index integer(const char* key) const { return read(key, &Call::integer); }
-    double number(const char* key) const { return read(key, &Call::number); }
-
-    std::optional<Matrix> optional_matrix(const char* key) const {
-        push(key);
-        const bool is_absent = lua_isnil(call_.L, -1);
-        lua_pop(call_.L, 1);
-        return is_absent ? std::nullopt : std::optional(matrix(key));
-    }
-
-private:
-    void push(const char* key) const {
-        lua_pushstring(call_.L, key);
-        lua_rawget(call_.L, at_);
-    }
-
-    template <class T>
-    std::decay_t<T> read(const char* key, T (Call::*as)(int, std::string_view) const) const {
-        push(key);
-        std::decay_t<T> value = (call_.*as)(-1, key);
-        lua_pop(call_.L, 1);
-        return value;
-    }
-
-    const Call& call_;
-    int at_;
-};
 
 ops::AttendedRows rows_from(const Fields& given, Index key_rows) {
     return {given.optional_matrix("query_starts"), given.optional_matrix("key_starts"), key_rows, given.integer("lag")};
@@ -59,7 +24,8 @@ ops::AttentionOperands operands_from(const Fields& given) {
             .after = given.integer("after"),
             .chunk = given.integer("chunk"),
             .zero = given.integer("zero"),
-            .scale = given.number("scale")};
+            .scale = given.number("scale"),
+            .may_split_keys = given.is_true("may_split_keys")};
 }
 
 int attention(Call& call) {

@@ -113,30 +113,71 @@ private:
     std::vector<Level> levels_;
 };
 
-/// `null_at` is where the stack holds what stands for null.
-void push_json(const Call& call, const Json& value, int null_at) {
-    reserve_stack(call.L);
-    if (value.is_null()) {
-        lua_pushvalue(call.L, null_at);
-    } else if (value.is_boolean()) {
-        call.push(value.get<bool>());
-    } else if (value.is_number()) {
-        call.push(value.get<double>());
-    } else if (value.is_string()) {
-        call.push(std::string_view(value.get_ref<const std::string&>()));
-    } else {
-        lua_newtable(call.L);
-        Index position = 0;
-        for (auto member = value.begin(); member != value.end(); ++member) {
-            if (value.is_array() && member->is_null() && lua_isnil(call.L, null_at)) {
-                fail("a Lua list cannot hold null; give the option null");
-            }
-            value.is_array() ? call.push(++position) : call.push(std::string_view(member.key()));
-            push_json(call, *member, null_at);
-            lua_rawset(call.L, -3);
-        }
+/// Builds the Lua value as the parser goes. A tree between the two would take twice as long for a vocabulary.
+class Decoder final : public Json::json_sax_t {
+public:
+    /// `null_at` is where the stack holds what stands for null.
+    Decoder(const Call& call, int null_at) : call_(call), null_at_(null_at) {}
+
+    bool null() override {
+        if (is_in_list() && lua_isnil(call_.L, null_at_)) fail("a Lua list cannot hold null; give the option null");
+        lua_pushvalue(call_.L, null_at_);
+        return store();
     }
-}
+
+    bool boolean(bool value) override { return store(value); }
+    bool number_integer(std::int64_t value) override { return store(static_cast<double>(value)); }
+    bool number_unsigned(std::uint64_t value) override { return store(static_cast<double>(value)); }
+    bool number_float(double value, const std::string& /*text*/) override { return store(value); }
+    bool string(std::string& value) override { return store(std::string_view(value)); }
+    bool binary(binary_t& /*value*/) override { return false; }
+    bool key(std::string& name) override { return call_.push(std::string_view(name)) > 0; }
+    bool start_object(std::size_t /*size*/) override { return open(kNoList); }
+    bool start_array(std::size_t /*size*/) override { return open(0); }
+    bool end_object() override { return close(); }
+    bool end_array() override { return close(); }
+
+    bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const Json::exception& error) override {
+        io::fail_to_parse(error);
+    }
+
+private:
+    static constexpr int kNoList = -1;
+
+    bool is_in_list() const { return !lengths_.empty() && lengths_.back() != kNoList; }
+
+    bool open(int length) {
+        reserve_stack(call_.L);
+        lua_newtable(call_.L);
+        lengths_.push_back(length);
+        return true;
+    }
+
+    bool close() {
+        lengths_.pop_back();
+        return store();
+    }
+
+    template <class T>
+    bool store(T value) {
+        call_.push(value);
+        return store();
+    }
+
+    /// Moves the value on top of the stack into the table that is open, if one is.
+    bool store() {
+        if (is_in_list()) {
+            lua_rawseti(call_.L, -2, ++lengths_.back());
+        } else if (!lengths_.empty()) {
+            lua_rawset(call_.L, -3);
+        }
+        return true;
+    }
+
+    const Call& call_;
+    int null_at_;
+    std::vector<int> lengths_;
+};
 
 int encode(Call& call) {
     call.require_at_most(1);
@@ -148,7 +189,9 @@ int decode(Call& call) {
     call.require_at_most(2);
     const std::string_view json = call.bytes(1, "the text");
     if (!Options(call, 2, {"null"}).push("null")) lua_pushnil(call.L);
-    push_json(call, io::parse_json(json), lua_gettop(call.L));
+    io::require_parsable(json);
+    Decoder decoder(call, lua_gettop(call.L));
+    Json::sax_parse(json, &decoder);
     return 1;
 }
 

@@ -387,7 +387,8 @@ void go_back_in(const AttentionGradient& kernel) {
 }
 
 void attention(const Attention& kernel) {
-    if (!try_on_tensor_cores(kernel)) (kernel.q.type == Type::Double ? attend_in<double> : attend_in<float>)(kernel);
+    if (try_for_few_queries(kernel) || try_on_tensor_cores(kernel)) return;
+    (kernel.q.type == Type::Double ? attend_in<double> : attend_in<float>)(kernel);
 }
 
 void attention_gradient(const AttentionGradient& kernel) {

@@ -21,6 +21,7 @@ using kernels::Span;
 inline constexpr int kSide = 64;
 
 /// Each returns false if it cannot take these operands on this GPU.
+bool try_for_few_queries(const Attention& kernel);
 bool try_on_tensor_cores(const Attention& kernel);
 bool try_on_tensor_cores(const AttentionGradient& kernel);
 

@@ -34,14 +34,20 @@ inline void require_shallow_json(std::string_view json) {
     }
 }
 
-inline Json parse_json(std::string_view json) {
+inline void require_parsable(std::string_view json) {
     require_shallow_json(json);
     // The parser would take it for the end of the text.
     if (json.find('\0') != std::string_view::npos) fail("not valid JSON: it holds a NUL byte");
+}
+
+[[noreturn]] inline void fail_to_parse(const Json::exception& error) { fail("not valid JSON: ", reason_of(error)); }
+
+inline Json parse_json(std::string_view json) {
+    require_parsable(json);
     try {
         return Json::parse(json);
     } catch (const Json::exception& error) {
-        fail("not valid JSON: ", reason_of(error));
+        fail_to_parse(error);
     }
 }
 

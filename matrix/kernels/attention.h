@@ -129,6 +129,8 @@ struct Attention {
     Pairings pairings;
     int heads;
     double scale;
+    /// Lets a GPU share out the keys of a few queries. An utterance's last bits then depend on the rest of its batch.
+    bool may_split_keys = false;
 
     NERV_SHARED int width() const { return static_cast<int>(q.ncol) / heads; }
     NERV_SHARED int value_width() const { return static_cast<int>(v.ncol) / heads; }

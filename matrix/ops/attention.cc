@@ -2,7 +2,7 @@
 
 #include "core/kernel.h"
 #include "kernels/attention.h"
-#include "ops/checks.h"
+#include "ops/shaped.h"
 #include "ops/utterances.h"
 
 namespace nerv::ops {
@@ -18,14 +18,6 @@ int counted(Index number, const char* name, Index least = 0) {
 }
 
 Type computed_in(const Matrix& m) { return m.type() == Type::Double ? Type::Double : Type::Float; }
-
-View shaped(const Matrix& m, const char* name, Type type, Index nrow, Index ncol, const Matrix& q) {
-    require_same_device(q, m);
-    if (m.type() != type || m.nrow() != nrow || m.ncol() != ncol) {
-        fail("for ", q, ", ", name, " must be ", name_of(type), " ", nrow, "x", ncol, ", not ", m);
-    }
-    return m.view();
-}
 
 View shaped_like(const Matrix& m, const char* name, const Matrix& model) {
     return shaped(m, name, model.type(), model.nrow(), model.ncol(), model);
@@ -54,7 +46,8 @@ void require_apart(std::initializer_list<const Matrix*> results, std::initialize
 }
 
 kernels::Attention checked(const AttentionOperands& operands) {
-    const auto& [out, log_sums, q, k, v, table, biases, rows, heads, before, after, chunk, zero, scale] = operands;
+    const auto& [out, log_sums, q, k, v, table, biases, rows, heads, before, after, chunk, zero, scale,
+                 may_split_keys] = operands;
     require_floating(q);
     counted(q.ncol(), "the width of q", 1);
     counted(v.ncol(), "the width of v", 1);
@@ -69,7 +62,8 @@ kernels::Attention checked(const AttentionOperands& operands) {
                               .v = shaped(v, "v", q.type(), rows.key_rows, v.ncol(), q),
                               .pairings = paired(rows, q),
                               .heads = static_cast<int>(heads),
-                              .scale = scale};
+                              .scale = scale,
+                              .may_split_keys = may_split_keys};
     kernel.pairings.reach = {counted(before, "the window"), counted(after, "the window"),
                              counted(chunk, "the chunk", 1)};
     if (table && biases) {

@@ -20,6 +20,7 @@ struct AttentionOperands {
     AttendedRows rows;
     Index heads, before, after, chunk, zero;
     double scale;
+    bool may_split_keys;
 };
 
 struct AttentionGradients {

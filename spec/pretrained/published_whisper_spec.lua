@@ -30,6 +30,28 @@ support.on_each_device(NAME .. " #slow", function(device)
         end
     end)
 
+    it("aligns a recording that is longer than its window", function()
+        load()
+        local folder, sound, spans, text = support.data("data/long"), support.scratch_folder() .. "/a.wav", {}, {}
+        for line in io.lines(folder .. "/1089-134686.segments.tsv") do
+            local start, stop, said = line:match("\t(.-)\t(.-)\t(.*)")
+            for word in (tonumber(stop) < 38 and said or ""):gmatch("%S+") do
+                text[#text + 1], spans[#text + 1] = word, { tonumber(start), tonumber(stop) }
+            end
+        end
+        nerv.save(sound, nerv.load(folder .. "/1089-134686.flac"):rows(0, 37.86 * 16000), { rate = 16000 })
+        support.write_file(sound .. ".txt", table.concat(text, " "))
+        local count, inside = 0, 0
+        local written = support.nerv("align", NAME, sound, sound .. ".txt", "--device=" .. device.name).out
+        for start, seconds, word in written:gmatch("a 1 (%S+) (%S+) (%S+)") do
+            count = count + 1
+            local middle = start + seconds / 2
+            assert.equal(text[count], word)
+            inside = inside + (middle > spans[count][1] and middle < spans[count][2] and 1 or 0)
+        end
+        assert(count == #text and inside >= 0.95 * count)
+    end)
+
     it(
         "hears no word in a faint hiss",
         function() assert.equal("", load():transcribe(nerv.MMatrixFloat(480000, 1):normal(0, 3e-4)).text) end

@@ -1,5 +1,6 @@
 local Decoder = require("nerv.pretrained.whisper.decoder")
 local Folder = require("nerv.pretrained.folder")
+local Script = require("nerv.pretrained.whisper.script")
 local rules_of = require("nerv.pretrained.whisper.rules")
 local search = require("nerv.pretrained.whisper.search")
 local support = require("spec.support")
@@ -40,30 +41,49 @@ end
 support.on_each_device("Whisper, against transformers", function(device)
     local function load() return nerv.pretrained(MODEL, { device = device.name }) end
 
-    it("gives the features, the scores, the loss and the gradients", function()
-        local model = load()
+    local function compare_with_recorded(precision, tolerance, loss_tolerance)
+        local model = nerv.pretrained(MODEL, { device = device.name, precision = precision })
         local input, target = model:example(chirp(), "the cat", GERMAN)
         near(recorded("features"), input.features, 2e-4)
         input.features = recorded("features")
-        near(recorded("scores"), model.net:forward(input), 1e-4)
+        near(recorded("scores"), model.net:forward(input), tolerance)
+
+        local weights, tokens = model:_weights(), input.tokens:trans():totable()[1]
+        local decoder = Decoder.kept(weights, model:_listen({ input }), 1, #tokens)
+        local states = { (decoder:feed({ unpack(tokens, 1, 3) })) }
+        for place = 4, #tokens do
+            decoder.tokens:fill(tokens[place])
+            table.insert(states, decoder:step():clone())
+        end
+        near(recorded("scores"), search.scores_of(weights, nerv.vcat(states)), tolerance, "with the cache")
 
         local params, expected, folder = model.net:params(), {}, Folder(MODEL)
         input = { features = input.features:to(device.Float), tokens = input.tokens:to(device.Float) }
         local loss, gradients = nerv.value_and_grad(
             function() return nn.softmax_ce()(model.net:forward(input), target:to(device.Float)):mean() end
         )(params)
-        near(recorded("loss"):get(0, 0), loss, 1e-5)
-        for _, param in ipairs(params) do
-            expected[param.id] = Float(param.trans:nrow(), param.trans:ncol())
+        near(recorded("loss"):get(0, 0), loss, loss_tolerance)
+        for k, param in ipairs(params) do
+            expected[k] = { id = param.id, trans = Float(param.trans:nrow(), param.trans:ncol()) }
         end
         function folder.stored(_, key, shape)
             return key:find("encoder.embed_positions") and Float(shape[1], shape[2]) or recorded(key:sub(#"model." + 1))
         end
         tensors.read(folder, model._config)(expected)
         for k, param in ipairs(params) do
-            if not param.frozen then near(expected[param.id], gradients[k], 1e-4, param.id) end
+            if not param.frozen then near(expected[k].trans, gradients[k], tolerance, param.id) end
         end
-    end)
+    end
+
+    it(
+        "gives the features, the scores, the loss and the gradients",
+        function() compare_with_recorded("fp32", 1e-4, 1e-5) end
+    )
+
+    it(
+        "gives them nearly in bf16",
+        function() nerv.cuda.with_precision("bf16", compare_with_recorded, "bf16", 0.1, 0.03) end
+    )
 
     it("finds the same tokens with its cache: plain, prompted to translate, and with times", function()
         local model = load()
@@ -108,6 +128,43 @@ support.on_each_device("Whisper, against transformers", function(device)
         end
     end)
 
+    it("keeps its steps from window to window, and gives what a new model would", function()
+        local model, sounds = load(), { chirp(), chirp(5000, 900), chirp(9000, 2000) }
+        for _, case in ipairs({ { 1 }, { 2, 3 }, { 3 }, { 1, 2 } }) do
+            local batch = {}
+            for k, number in ipairs(case) do
+                batch[k] = sounds[number]
+            end
+            for _, options in ipairs({ { beam = 2, timestamps = true }, { words = true } }) do
+                local function heard(by)
+                    nerv.seed(1)
+                    return by:transcribe(batch, options)
+                end
+                assert.same(heard(load()), heard(model))
+            end
+        end
+    end)
+
+    it("samples a token as often as its probability says", function()
+        local model, prefixes, windows = load(), {}, {}
+        local rules, count, input = model._rules, 64, model:example(chirp(), "", GERMAN)
+        for k = 1, count do
+            prefixes[k], windows[k] = rules_of.prefix(rules, GERMAN), input
+        end
+        rules.positions = #prefixes[1] + 1
+        local scores = model.net:forward(input)[#prefixes[1] - 1] + rules.bars.first
+        local probabilities, memory, hits = (scores / 0.5):softmax(), model:_listen(windows), 0
+        nerv.seed(1)
+        for _ = 1, 16 do
+            for _, found in
+                ipairs(search.run(model:_weights(), rules, memory, prefixes, { beam = 1, temperature = 0.5 }))
+            do
+                hits = hits + (found.tokens[1] == scores:argmax():get(0, 0) and 1 or 0)
+            end
+        end
+        near(probabilities:max(), hits / (16 * count), 0.05)
+    end)
+
     it("is fine-tuned, and then transcribes with its new weights, also after saving them", function()
         local model, inputs, targets = load(), {}, {}
         local sounds, texts = { chirp(), chirp(4000, 3000) }, { "the cat", "schön" }
@@ -123,7 +180,9 @@ support.on_each_device("Whisper, against transformers", function(device)
         local path, fresh = support.scratch_folder() .. "/tuned.safetensors", load()
         model.net:export(path)
         fresh.net:import(path)
-        for _, tuned in ipairs({ model, fresh }) do
+        local saved = support.scratch_folder() .. "/new/tuned"
+        model:save(saved)
+        for _, tuned in ipairs({ model, fresh, nerv.pretrained(saved, { device = device.name }) }) do
             local heard = tuned:transcribe(sounds, { language = "de", beam = 2 })
             assert.same(texts, { heard[1].text, heard[2].text })
         end
@@ -198,7 +257,12 @@ describe("Whisper's transcribe", function()
             local tokens = input.tokens:trans():totable()[1]
             return (Decoder(of:_weights(), listen(of, chirp()), 1, #tokens):feed(tokens))
         end
-        near(states(plain) * rounded_embedding, search.scores_of(model:_weights(), states(model)), 1e-4)
+        local x, norm = states(plain), {}
+        for _, param in ipairs(plain.net:params()) do
+            norm[param.id:match("^decoder%.norm%.(%a+)") or ""] = param.trans
+        end
+        local normed = ((x - x:rowmean()) / (x:rowvar() + 1e-5):sqrt()):mul_elem(norm.weight) + norm.bias
+        near(normed * rounded_embedding, search.scores_of(model:_weights(), states(model)), 1e-4)
         raises(function() nerv.pretrained("spec/fixtures/wav2vec2/base-ctc", { precision = "int8" }) end, "for Whisper")
     end)
 
@@ -291,7 +355,43 @@ describe("Whisper's transcribe", function()
     end)
 end)
 
+describe("a long recording's transcript", function()
+    it("goes to the windows that heard it, despite mistakes, inventions and gaps", function()
+        local model = on_host()
+        local script = Script(
+            model,
+            model:_labels("THE CAT SAT, and they see Köln by night; then it rained hard. Good bye"),
+            "de"
+        )
+        for _, case in ipairs({
+            { "A cat set.", "THE CAT SAT," },
+            { "Thank you for watching!", "" },
+            { "", "" },
+            { "KÖLN by knight", "and they see Köln by night;" },
+            { "then it rained hard", "then it rained", #model:_labels("then it rained") + 1 },
+        }) do
+            assert.equal(case[2], model:_text(script:take(case[1], case[3] or 100)))
+        end
+        assert.equal("hard. Good bye", model:_text(script:take_rest()))
+    end)
+end)
+
 describe("Whisper's folder", function()
+    it("is saved with the tensors of transformers, and never over another model", function()
+        local path, original = support.scratch_folder(), nerv.open(MODEL .. "/model.safetensors")
+        for _ = 1, 2 do
+            on_host():save(path)
+        end
+        local saved = nerv.open(path .. "/model.safetensors")
+        assert.same(original:keys(), saved:keys())
+        for _, key in ipairs(original:keys()) do
+            near((original:get(key)), (saved:get(key)), 0, key)
+            assert.same(select(2, original:get(key)).shape, select(2, saved:get(key)).shape)
+        end
+        local other = changed("config.json", function(it) it.dropout = 0.5 end)
+        raises(function() on_host():save(other) end, "save: ", "holds the config.json of another model")
+    end)
+
     for _, case in ipairs({
         { "config.json", "activation_function", "relu", 'activation_function must be "gelu"' },
         { "config.json", "tie_word_embeddings", false, "tie_word_embeddings must be true" },
@@ -334,6 +434,17 @@ describe("the commands, with Whisper", function()
     it("align", function()
         local sound, _, text = files()
         assert.matches("^a 1 %S+ %S+ the %S+\na 1 %S+ %S+ cat %S+\n$", support.nerv("align", MODEL, sound, text).out)
+    end)
+
+    it("align a recording of several windows, and lose no word", function()
+        local sound, _, text = files()
+        nerv.save(sound, chirp(40000), { rate = 16000 })
+        assert.matches("^a 1 %S+ %S+ the %S+\na 1 %S+ %S+ cat %S+\n$", support.nerv("align", MODEL, sound, text).out)
+        support.write_file(text, ("xqz "):rep(50))
+        assert.matches(
+            "left of the transcript for the last window makes",
+            support.nerv("align", MODEL, sound, text).err
+        )
     end)
 
     it("put no space into a subtitle that Japanese lacks", function()

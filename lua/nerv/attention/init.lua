@@ -81,6 +81,7 @@ local function attention(q, k, v, options)
     if trace.current then
         return record(named) --[[@as nerv.Matrix]]
     end
+    named.may_split_keys = true
     return rule.at_once(record, named)
 end
 

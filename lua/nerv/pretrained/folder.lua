@@ -16,6 +16,19 @@ local Folder = class.internal("nerv.ModelFolder")
 
 local WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 local PICKLES = { "pytorch_model.bin", "pytorch_model.bin.index.json" }
+-- config.json is written last, so a folder that lacks a file is no model.
+local DESCRIPTIONS = {
+    "added_tokens.json",
+    "generation_config.json",
+    "merges.txt",
+    "normalizer.json",
+    "preprocessor_config.json",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+    "config.json",
+}
 local FLOATING = { Half = true, BFloat16 = true, Float = true, Double = true }
 
 local function in_folder(path)
@@ -168,6 +181,25 @@ function Folder.as_tdnn(weight, outputs)
     local order = nerv.MMatrixInt(1, kernel * inputs)
     order:generate(function(_, row) return row % inputs * kernel + math.floor(row / inputs) end)
     return weight:reshape(outputs, inputs * kernel):trans():gather_rows(order)
+end
+
+---Writes a folder that has this one's settings and tokenizer, and other weights.
+---@param path string
+---@param write_weights fun(path: string)
+function Folder:save_with(path, write_weights)
+    local texts, target = {}, in_folder(path)
+    for _, file in ipairs(DESCRIPTIONS) do
+        local source = file == "config.json" and self:path(file) or self:find(file)
+        texts[file] = source and native.files.read_text(source)
+        if target(file) and native.files.read_text(target(file)) ~= texts[file] then
+            errors.raise("%s holds the %s of another model", path, file)
+        end
+    end
+    native.download.make_folders(path)
+    write_weights(path .. "/" .. WEIGHTS)
+    for _, file in ipairs(DESCRIPTIONS) do
+        if texts[file] then native.files.write_bytes(path .. "/" .. file, texts[file]) end
+    end
 end
 
 ---Frees the files of tensors.

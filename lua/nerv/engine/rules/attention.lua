@@ -86,7 +86,7 @@ end
 local DIFFERENTIABLE = names("q k v table biases")
 local PLAN = "heads scale before after chunk lag is_rotary"
 local FORWARD = "q k v table biases log_sums query_starts key_starts width zero " .. PLAN
-local ATTEND_NAMES = names(FORWARD)
+local ATTEND_NAMES = names(FORWARD, "may_split_keys")
 local RESULT_NAMES = names("result given_q given_k given_v given_table given_biases out", FORWARD)
 local GRADIENT_NAMES = names(FORWARD, "out at_out at_q at_k at_v at_table at_biases")
 local ROTARY_NAMES = names("x bias k query_starts key_starts lag width turned")

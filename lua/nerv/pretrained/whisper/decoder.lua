@@ -1,96 +1,28 @@
 -- The decoder of network.lua, a token at a time, with a cache of keys and values. Where a sequence has got to is held
--- in matrices, so each step runs the same ops on the same shapes, and neither allocates nor reads a value.
-local Projection = require("nerv.pretrained.whisper.projection")
+-- in matrices, so each step runs the same ops on the same memory and reads no value, and can be captured.
 local attention_rule = require("nerv.engine.rules.attention")
 local class = require("nerv.class")
-local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
 
----The keys and values of some windows of audio, end to end, for each block.
----@class nerv.WhisperMemory
----@field count integer of the windows
----@field frames integer in each
----@field keys nerv.Matrix[]
----@field values nerv.Matrix[]
-
+---All decoders of one model share their caches, so only the one that was fed last can go on.
 ---@class nerv.WhisperDecoder
 ---@field sequences integer those of a window are neighbours
----@field private weights table
+---@field capacity integer the tokens that a sequence has room for
+---@field tokens nerv.Matrix a column with the token that each sequence takes in the next step
+---@field searches table what search.lua keeps with it
+---@field private weights nerv.WhisperWeights
 ---@field private memory nerv.WhisperMemory
----@field private capacity integer the tokens that a sequence has room for
----@field private length integer the tokens that each has
----@field private caches nerv.Matrix[] for each block, keys beside values
----@field private spare nerv.Matrix?
----@field private passes table<integer, table> buffers, by the number of tokens that each sequence takes at once
+---@field private caches nerv.Matrix one block's below the other, with keys beside values
+---@field private stepping table the pass of one token
 ---@overload fun(weights: table, memory: nerv.WhisperMemory, beam: integer, capacity: integer): nerv.WhisperDecoder
 local Decoder = class.internal("nerv.WhisperDecoder")
-
-local EPSILON = 1e-5
-
----The decoder's parameters, as its steps use them.
----@param matrices table<string, nerv.Matrix> by id
----@param config table
----@param int8 boolean whether those of products are rounded to 8 bits
----@return table weights
-function Decoder.pack(matrices, config, int8)
-    local function norm(id) return { gain = matrices[id .. ".weight"], bias = matrices[id .. ".bias"] } end
-    local embedding = matrices["decoder.embedding"]
-    local weights = {
-        Float = getmetatable(embedding),
-        Int = matrix.class(matrix.device_of(embedding), "Int"),
-        width = config.d_model,
-        heads = config.decoder_attention_heads,
-        positions = matrices["decoder.positions.weight"],
-        norm = norm("decoder.norm"),
-        scores = Projection(embedding, nil, { transposed = true, int8 = int8 }),
-        projections = {},
-    }
-    weights.projections["decoder.embedding"] = weights.scores
-    for k = 1, config.decoder_layers do
-        local id, block = ("decoder.block%d."):format(k), {}
-        for _, name in ipairs({ "attention.qkv", "attention.mix", "cross.q", "cross.kv", "cross.mix", "up", "down" }) do
-            local weight, bias = matrices[id .. name .. ".weight"], matrices[id .. name .. ".bias"]
-            local projection = Projection(weight, bias, { int8 = int8 })
-            block[name:gsub("%.", "_")], weights.projections[id .. name .. ".weight"] = projection, projection
-        end
-        for _, name in ipairs({ "attention_norm", "cross_norm", "up_norm" }) do
-            block[name] = norm(id .. name)
-        end
-        weights[k] = block
-    end
-    return weights
-end
-
----@param weights table
----@param matrices table<string, nerv.Matrix>
----@return boolean whether they are still those of these matrices
-function Decoder.is_current(weights, matrices)
-    for id, projection in pairs(weights.projections) do
-        if not projection:is_of(matrices[id]) then return false end
-    end
-    return true
-end
-
----@param weights table
----@param encoded nerv.Matrix[] what the encoder gave for each window
----@return nerv.WhisperMemory
-function Decoder.remember(weights, encoded)
-    local all, width = nerv.vcat(encoded), weights.width
-    local memory = { count = #encoded, frames = encoded[1]:nrow(), keys = {}, values = {} }
-    local both = weights.Float(all:nrow(), 2 * width)
-    for k, block in ipairs(weights) do
-        block.cross_kv:apply(both, all)
-        memory.keys[k], memory.values[k] = both:cols(0, width):clone(), both:cols(width, 2 * width):clone()
-    end
-    return memory
-end
 
 ---@param memory nerv.WhisperMemory
 ---@param window integer from 1
 ---@return nerv.WhisperMemory alone
 function Decoder.only(memory, window)
-    local alone = { count = 1, frames = memory.frames, keys = {}, values = {} }
+    local alone = { first = memory.first + window - 1, count = 1, frames = memory.frames, keys = {}, values = {} }
     for _, side in ipairs({ "keys", "values" }) do
         for k, all in ipairs(memory[side]) do
             alone[side][k] = all:rows((window - 1) * memory.frames, window * memory.frames)
@@ -99,108 +31,136 @@ function Decoder.only(memory, window)
     return alone
 end
 
----@param weights table
+local function caches_for(weights, sequences, capacity)
+    return weights:room("caches", #weights.blocks * sequences * capacity, 2 * weights.width)
+end
+
+function Decoder:__init(weights, memory, beam, capacity)
+    self.weights, self.memory, self.capacity, self.sequences = weights, memory, capacity, beam * memory.count
+    self.caches, self.searches = caches_for(weights, self.sequences, capacity), {}
+end
+
+---A decoder that can step, and that is kept for later windows.
+---@param weights nerv.WhisperWeights
 ---@param memory nerv.WhisperMemory
 ---@param beam integer sequences for each window
 ---@param capacity integer
-function Decoder:__init(weights, memory, beam, capacity)
-    self.weights, self.memory, self.capacity, self.sequences = weights, memory, capacity, beam * memory.count
-    self.length, self.caches, self.passes = 0, {}, {}
-    for k = 1, #weights do
-        self.caches[k] = weights.Float(self.sequences * capacity, 2 * weights.width)
-    end
+---@return nerv.WhisperDecoder
+function Decoder.kept(weights, memory, beam, capacity)
+    -- First, since a room that grows drops the decoders.
+    caches_for(weights, beam * memory.count, capacity)
+    return weights.decoders:get(table.concat({ memory.first, memory.count, beam, capacity }, " "), function()
+        local decoder = Decoder(weights, memory, beam, capacity)
+        decoder:prepare_steps()
+        return decoder
+    end)
 end
 
-local function column(count, element) return nerv.MMatrixInt(count, 1):generate(element) end
+---A column on the host that says where a pass is, when each sequence has `length` tokens and takes `count` more. The
+---parts lie together so that one copy sets them, and one addition moves them on.
+---@private
+---@return nerv.Matrix cursor
+---@return table<string, integer[]> spans the rows of each part
+function Decoder:cursor_at(length, count)
+    local capacity, memory, rows, numbers, spans = self.capacity, self.memory, count * self.sequences, {}, {}
+    local function part(name, size, element)
+        spans[name] = { #numbers, #numbers + size }
+        for i = 0, size - 1 do
+            table.insert(numbers, element(i))
+        end
+    end
+    part("positions", rows, function(i) return length + i % count end)
+    part("places", rows, function(i) return math.floor(i / count) * capacity + length + i % count end)
+    -- The unused end of each sequence's cache passes for an utterance without queries.
+    local sides = 2 * self.sequences + 1
+    part("key_starts", sides, function(u) return math.floor(u / 2) * capacity + u % 2 * (length + count) end)
+    part("own_starts", sides, function(u) return math.ceil(u / 2) * count end)
+    part("query_starts", memory.count + 1, function(u) return u * rows / memory.count end)
+    part("frame_starts", memory.count + 1, function(u) return u * memory.frames end)
+    return nerv.MMatrixInt({ numbers }):trans(), spans
+end
 
 -- `nerv.attention` learns the lengths from its operands' shapes. Its kernel takes them from a column.
 local function attention_plan(pass, heads, plan)
     plan.out, plan.log_sums, plan.heads, plan.scale = pass.heard, pass.log_sums, heads, (pass.x:ncol() / heads) ^ -0.5
-    plan.before, plan.chunk, plan.lag, plan.zero = attention_rule.ENDLESS, 1, 0, 0
+    plan.before, plan.chunk, plan.lag, plan.zero, plan.may_split_keys = attention_rule.ENDLESS, 1, 0, 0, true
     return plan
 end
 
+---The buffers with which each sequence takes its first `count` tokens.
 ---@private
 function Decoder:new_pass(count)
     local weights, memory, rows = self.weights, self.memory, count * self.sequences
-    local Float, Int, width = weights.Float, weights.Int, weights.width
-    local pass = { qkv = Float(rows, 3 * width), hidden = Float(rows, weights[1].up.width), queries = {} }
-    pass.x, pass.y, pass.heard, pass.statistic =
-        Float(rows, width), Float(rows, width), Float(rows, width), Float(rows, 1)
-    pass.tokens, pass.positions, pass.places = Int(rows, 1), Int(rows, 1), Int(rows, 1)
-    pass.log_sums, pass.kv = Float(rows, weights.heads), pass.qkv:cols(width, 3 * width)
-    -- The unused end of each sequence's cache passes for an utterance without queries.
-    pass.key_starts = Int(2 * self.sequences + 1, 1)
-    local own_starts = column(2 * self.sequences + 1, function(u) return math.ceil(u / 2) * count end):to(Int)
-    local query_starts = column(memory.count + 1, function(u) return u * rows / memory.count end):to(Int)
-    local frame_starts = column(memory.count + 1, function(u) return u * memory.frames end):to(Int)
-    for k, cache in ipairs(self.caches) do
-        pass.queries[k] = Float(rows, width)
+    local Float, Factor, width, cache_rows =
+        weights.Float, weights.Factor, weights.width, self.sequences * self.capacity
+    local pass = { qkv = Factor(rows, 3 * width), hidden = Factor(rows, weights.blocks[1].up.width), queries = {} }
+    pass.x, pass.y, pass.heard = Float(rows, width), Float(rows, width), Factor(rows, width)
+    local cursor, spans = self:cursor_at(0, count)
+    pass.log_sums, pass.cursor = Float(rows, weights.heads), cursor:to(weights.Int)
+    for name, span in pairs(spans) do
+        pass[name] = pass.cursor:rows(unpack(span))
+    end
+    for k = 1, #weights.blocks do
+        local cache = self.caches:rows((k - 1) * cache_rows, k * cache_rows)
+        pass.queries[k] = Factor(rows, width)
         local own = { q = pass.qkv:cols(0, width), k = cache:cols(0, width), v = cache:cols(width, 2 * width) }
-        own.query_starts, own.key_starts, own.after = own_starts, pass.key_starts, 0
+        own.query_starts, own.key_starts, own.after = pass.own_starts, pass.key_starts, 0
         local cross = { q = pass.queries[k], k = memory.keys[k], v = memory.values[k] }
-        cross.query_starts, cross.key_starts, cross.after = query_starts, frame_starts, attention_rule.ENDLESS
+        cross.query_starts, cross.key_starts, cross.after = pass.query_starts, pass.frame_starts, attention_rule.ENDLESS
         pass[k] = { own = attention_plan(pass, weights.heads, own), cross = attention_plan(pass, weights.heads, cross) }
+        pass[k].caching = { cache = cache, places = pass.places }
     end
     return pass
 end
 
-local function normed(pass, norm)
-    local x, y, statistic = pass.x, pass.y, pass.statistic
-    y:add(x, statistic:rowmean(x), 1, -1)
-    y:div_elem(y, statistic:sqrt(statistic:add(statistic:rowvar(x), EPSILON)))
-    return y:add(y:mul_elem(y, norm.gain), norm.bias)
+---@private
+function Decoder:prepare_steps()
+    self.stepping, self.tokens = self:new_pass(1), self.weights.Int(self.sequences, 1)
+    self.stepping.stride = (self:cursor_at(1, 1) - self:cursor_at(0, 1)):to(self.weights.Int)
 end
 
-local function run(weights, caches, pass)
-    local x, y, hidden = pass.x, pass.y, pass.hidden
-    x:add(weights.scores:gather(x, pass.tokens), y:gather_rows(weights.positions, pass.positions))
-    for k, block in ipairs(weights) do
-        block.attention_qkv:apply(pass.qkv, normed(pass, block.attention_norm))
-        caches[k]:scatter_add_rows(pass.kv, pass.places)
+local function run(weights, pass, tokens)
+    local x = pass.x
+    x:add(x:gather_rows(weights.embedding, tokens), pass.y:gather_rows(weights.positions, pass.positions))
+    for k, block in ipairs(weights.blocks) do
+        block.qkv:apply(pass.qkv, x, pass[k].caching)
         native.attention.attention(pass[k].own)
-        x:add(x, block.attention_mix:apply(y, pass.heard))
-        block.cross_q:apply(pass.queries[k], normed(pass, block.cross_norm))
+        block.mix:apply(x, pass.heard)
+        block.queries:apply(pass.queries[k], x)
         native.attention.attention(pass[k].cross)
-        x:add(x, block.cross_mix:apply(y, pass.heard))
-        hidden:gelu(block.up:apply(hidden, normed(pass, block.up_norm)))
-        x:add(x, block.down:apply(y, hidden))
+        block.cross_mix:apply(x, pass.heard)
+        block.down:apply(x, block.up:apply(pass.hidden, x))
     end
-    return normed(pass, weights.norm)
+    return x
 end
 
----Gives each sequence equally many more tokens. The results hold until the next call.
+---Starts each sequence anew, with equally many tokens.
 ---@param tokens integer[] those of the first sequence, then those of the second, and so on
----@return nerv.Matrix states a row for each token
+---@return nerv.Matrix states a row for each token, for `weights.scores`
 ---@return nerv.Matrix[] queries with which each block listened to the audio, likewise
 function Decoder:feed(tokens)
-    local count, length, capacity = #tokens / self.sequences, self.length, self.capacity
-    assert(length + count <= capacity, "the cache is full")
-    local pass = self.passes[count] or self:new_pass(count)
-    self.passes[count], self.length = pass, length + count
-    pass.tokens:copy_from(column(#tokens, function(i) return tokens[i + 1] end))
-    pass.positions:copy_from(column(#tokens, function(i) return length + i % count end))
-    pass.places:copy_from(column(#tokens, function(i) return math.floor(i / count) * capacity + length + i % count end))
-    local function start(u) return math.floor(u / 2) * capacity + u % 2 * self.length end
-    pass.key_starts:copy_from(column(2 * self.sequences + 1, start))
-    return run(self.weights, self.caches, pass), pass.queries
+    local count = #tokens / self.sequences
+    assert(count <= self.capacity, "the cache is full")
+    local pass = self:new_pass(count)
+    local states = run(self.weights, pass, self.weights.Int({ tokens }))
+    if self.stepping then self.stepping.cursor:copy_from((self:cursor_at(count, 1))) end
+    self.weights:mark()
+    return states, pass.queries
 end
 
----Makes each sequence go on from the tokens of another.
----@param parents integer[] from 1
-function Decoder:reorder(parents)
-    local function rows_of(m, sequence) return m:rows((sequence - 1) * self.capacity, m:nrow()):rows(0, self.length) end
-    for _, cache in ipairs(self.caches) do
-        for sequence, parent in ipairs(parents) do
-            if parent ~= sequence then
-                self.spare = self.spare or cache:create()
-                rows_of(self.spare, sequence):copy_from(rows_of(cache, parent))
-            end
-        end
-        for sequence, parent in ipairs(parents) do
-            if parent ~= sequence then rows_of(cache, sequence):copy_from(rows_of(self.spare, sequence)) end
-        end
-    end
+---Gives each sequence its row of `tokens`. The caller keeps within the capacity, and marks the weights afterwards.
+---@return nerv.Matrix states which hold until the next step
+function Decoder:step()
+    local pass = self.stepping
+    local states = run(self.weights, pass, self.tokens)
+    pass.cursor:add(pass.cursor, pass.stride)
+    return states
+end
+
+---Makes each sequence go on from the tokens of another, which goes on from its own.
+---@param parents nerv.Matrix a column of Int
+function Decoder:follow(parents)
+    native.beams.follow_parents(self.caches, parents, self.stepping.positions, self.capacity)
 end
 
 return Decoder

@@ -1,8 +1,8 @@
 -- Whisper. docs/whisper.md describes it.
-local Decoder = require("nerv.pretrained.whisper.decoder")
 local Recognizer = require("nerv.pretrained.whisper.recognizer")
 local Tokenizer = require("nerv.pretrained.whisper.tokenizer")
 local Transform = require("nerv.nn.transform")
+local Weights = require("nerv.pretrained.whisper.weights")
 local audio = require("nerv.pretrained.audio")
 local checks = require("nerv.checks")
 local class = require("nerv.class")
@@ -21,7 +21,7 @@ local tensors = require("nerv.pretrained.whisper.tensors")
 ---@field encoder nerv.Network a part of `net`
 ---@field tokenizer nerv.WhisperTokenizer
 ---@field languages string[]
----@field _name string
+---@field _folder nerv.ModelFolder
 ---@field _config table
 ---@field _rules nerv.WhisperRules
 ---@field _precision string
@@ -29,7 +29,7 @@ local tensors = require("nerv.pretrained.whisper.tensors")
 ---@field _frame_seconds number between the encoder's frames
 ---@field _window_seconds number
 ---@field _params nerv.MatrixParam[]
----@field _packed table?
+---@field _packed nerv.WhisperWeights?
 ---@overload fun(folder: nerv.ModelFolder, options: nerv.PretrainedOptions): nerv.Whisper
 local Whisper = class.internal("nerv.Whisper")
 
@@ -51,25 +51,25 @@ function Whisper:__init(folder, options)
     local fill = tensors.read(folder, config)
     self.net, self.encoder = parameters.left_blank(network.build, config, options.device)
     self._params = self.net:params()
-    fill(matrices_of(self._params))
+    fill(self._params)
     for _, param in ipairs(self._params) do
         if param.id == "encoder.positions.weight" then param.frozen = true end
     end
     self.tokenizer = Tokenizer(folder, config.vocab_size)
     self._rules = rules_of.read(folder, config, self.tokenizer.special, matrix.class(options.device, "Float"))
     self.languages = #self._rules.languages > 0 and { unpack(self._rules.languages) } or { "en" }
-    self._name, self._config, self._is_int8 = folder.name, config, options.precision == "int8"
+    self._folder, self._config, self._is_int8 = folder, config, options.precision == "int8"
     self._precision = not self._is_int8 and options.precision or "fp32"
     self._frame_seconds = FRAME_SAMPLES / RATE
     self._window_seconds = config.max_source_positions * FRAME_SAMPLES / RATE
 end
 
 ---The decoder's weights. They are packed anew if anything has touched the originals, as training does.
----@return table
+---@return nerv.WhisperWeights
 function Whisper:_weights()
-    local packed = self._packed
-    if packed and Decoder.is_current(packed, matrices_of(self._params)) then return packed end
-    self._packed = Decoder.pack(matrices_of(self._params), self._config, self._is_int8)
+    local packed, matrices = self._packed, matrices_of(self._params)
+    if packed and packed:are_of(matrices) then return packed end
+    self._packed = Weights(matrices, self._config, self._is_int8 and "int8" or self._precision)
     return self._packed
 end
 
@@ -111,7 +111,7 @@ function Whisper:_listen(windows)
     for k, window in ipairs(windows) do
         features[k] = window.features
     end
-    return Decoder.remember(self:_weights(), self.encoder:forward(features, { precision = self._precision }))
+    return self:_weights():remember(self.encoder:forward(features, { precision = self._precision }))
 end
 
 ---@param memory nerv.WhisperMemory
@@ -241,6 +241,20 @@ function Whisper:example(given, text, options)
     return { features = features, tokens = column:rows(0, #tokens - 1) }, column:rows(1, #tokens)
 end
 
-function Whisper:__tostring__() return ("%s\n%s"):format(self._name, self.net) end
+---Writes the model with its present weights, as a folder that `nerv.pretrained`, the commands and transformers read.
+---@param path string
+function Whisper:save(path)
+    checks.receiver("save", self, WHISPER)
+    local function write(file) tensors.write(file, self._config, matrices_of(self._params)) end
+    errors.as(
+        "save",
+        self._folder.save_with,
+        self._folder,
+        checks.value("save", "the path", path, checks.string),
+        write
+    )
+end
+
+function Whisper:__tostring__() return ("%s\n%s"):format(self._folder.name, self.net) end
 
 return function(folder, options) return Whisper(folder, options) end

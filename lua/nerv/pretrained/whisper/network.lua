@@ -27,7 +27,7 @@ local listen = nn.define(
 
 local decoder = nn.define("whisper.decoder", function(self, input)
     local conf = self.conf
-    local embedding = self:param("embedding", conf.labels, input.memory:ncol(), 0)
+    local embedding = self:param("embedding", conf.labels, input.memory:ncol())
     local x = self:layer("positions", positions({ count = conf.positions }))(embedding:gather_rows(input.tokens))
     x = nn.dropout(conf.block.dropout)(x)
     for k = 1, conf.blocks do

@@ -1,21 +1,31 @@
--- An affine map for a decoder's few rows, whose cost is that of reading the weights. On the host they are kept as
--- panels of columns that lie in the order in which they are read, and as Half if that changes none of them.
+-- An affine map for a decoder's few rows, with what comes just before and after it. Its cost is that of reading the
+-- weights. The host keeps them as panels of columns that lie in the order in which they are read, and as Half if that
+-- changes none of them. The GPU keeps a row for each output, and does all in one kernel.
 local class = require("nerv.class")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 
+---@class nerv.ProjectionOptions
+---@field transposed boolean? the weight has a row for each output
+---@field int8 boolean? it is rounded to 8 bits, on the host
+---@field Class nerv.MatrixClass? of the factors, on a GPU
+---@field bias nerv.Matrix?
+---@field gain nerv.Matrix? of a layer normalization that comes first
+---@field shift nerv.Matrix? likewise
+---@field gelu boolean? follows
+---@field adds boolean? the result is added to its destination
+
+---It has its own copy of each matrix.
 ---@class nerv.Projection
 ---@field width integer of its result
----@field private weight nerv.Matrix
----@field private bias nerv.Matrix?
----@field private is_transposed boolean
+---@field private plan table as `native.few_rows.affine` takes it
+---@field private weight nerv.Matrix?
 ---@field private scales nerv.Matrix?
 ---@field private panels nerv.Matrix?
----@field private version number?
----@overload fun(weight: nerv.Matrix, bias: nerv.Matrix?, options: table): nerv.Projection
+---@overload fun(weight: nerv.Matrix, options: nerv.ProjectionOptions): nerv.Projection
 local Projection = class.internal("nerv.Projection")
 
-local LARGEST_CHAR = 127
+local LARGEST_CHAR, EPSILON = 127, 1e-5
 
 ---Whole numbers that fit a Char, and a row with the scale of each output.
 local function rounded(weight, is_transposed)
@@ -24,47 +34,73 @@ local function rounded(weight, is_transposed)
     return whole:round(whole:div_elem(weight, scales)), is_transposed and scales:trans() or scales
 end
 
----@param weight nerv.Matrix a column for each output
----@param bias nerv.Matrix?
----@param options { transposed: boolean?, int8: boolean? } a row for each output; rounded to 8 bits
-function Projection:__init(weight, bias, options)
-    self.weight, self.bias, self.is_transposed = weight, bias, options.transposed or false
-    self.width = self.is_transposed and weight:nrow() or weight:ncol()
-    if matrix.device_of(weight) ~= "host" then return end
-    local kept = weight
-    if options.int8 then
-        kept, self.scales = rounded(weight, self.is_transposed)
+local function unset(Class, nrow, ncol) return native.engine.unset(Class, nrow, ncol) end
+
+function Projection:__init(weight, options)
+    local is_transposed = options.transposed or false
+    self.width = is_transposed and weight:nrow() or weight:ncol()
+    self.plan = { epsilon = EPSILON, gelu = options.gelu, adds = options.adds }
+    for _, name in ipairs({ "bias", "gain", "shift" }) do
+        self.plan[name] = options[name] and options[name]:clone()
     end
-    self.panels, self.version = native.panels.pack(kept, self.is_transposed), native.core.version(weight)
+    local source = weight
+    if matrix.device_of(weight) ~= "host" then
+        source = is_transposed and weight or weight:trans()
+        self.weight = unset(options.Class, source:nrow(), source:ncol()):copy_from(source)
+    else
+        if options.int8 then
+            source, self.scales = rounded(weight, is_transposed)
+        end
+        self.panels = native.panels.pack(source, is_transposed)
+    end
+    if not rawequal(source, weight) then source:free() end
 end
 
----@param weight nerv.Matrix
----@return boolean whether this map has that matrix's present values
-function Projection:is_of(weight)
-    return rawequal(weight, self.weight) and (not self.panels or self.version == native.core.version(weight))
+local function normalized(x, plan, Class)
+    local statistic = x:rowmean()
+    local y = x - statistic
+    y:div_elem(y, statistic:sqrt(statistic:add(statistic:rowvar(x), EPSILON)))
+    y:add(y:mul_elem(y, plan.gain), plan.shift)
+    return Class == getmetatable(y) and y or y:to(Class)
 end
 
----Rows of the weight, which must be current. A matrix's version counts reads too, and this one need not.
----@param out nerv.Matrix
----@param rows nerv.Matrix
----@return nerv.Matrix out
-function Projection:gather(out, rows)
-    out:gather_rows(self.weight, rows)
-    self.version = native.core.version(self.weight)
+---@private
+function Projection:apply_in_steps(out, x, plan)
+    local Out = getmetatable(out)
+    local factor = plan.gain and normalized(x, plan, getmetatable(self.weight or x)) or x
+    local sums = plan.adds and unset(Out, out:nrow(), out:ncol()) or out
+    if self.panels then
+        native.panels.multiply(sums, factor, self.panels)
+    else
+        native.engine.mul(sums, factor, self.weight, false, true)
+    end
+    if self.scales then sums:mul_elem(sums, self.scales) end
+    if plan.bias then sums:add(sums, getmetatable(plan.bias) == Out and plan.bias or plan.bias:to(Out)) end
+    if plan.gelu then sums:gelu(sums) end
+    if plan.gain then factor:free() end
+    if plan.adds then
+        out:add(out, sums)
+        sums:free()
+    end
+    if plan.cache then
+        native.beams.put_rows(plan.cache, out:cols(self.width - plan.cache:ncol(), self.width), plan.places)
+    end
     return out
 end
 
----@param out nerv.Matrix
----@param x nerv.Matrix
+---@param out nerv.Matrix Float, or of the factors' class
+---@param x nerv.Matrix Float if it is to be normalized, and otherwise of the factors' class
+---@param more table? a `bias`; or a `cache`, whose rows at `places` also get the result's last columns
 ---@return nerv.Matrix out
-function Projection:apply(out, x)
-    if self.panels then
-        native.panels.multiply(out, x, self.panels)
-    else
-        out:mul(x, self.weight, "N", self.is_transposed and "T" or "N")
+function Projection:apply(out, x, more)
+    local plan = more or self.plan
+    for name, value in pairs(more and self.plan or {}) do
+        plan[name] = value
     end
-    if self.scales then out:mul_elem(out, self.scales) end
-    return self.bias and out:add(out, self.bias) or out
+    if self.weight and native.few_rows.suits(self.weight, x:nrow(), plan.gain ~= nil) then
+        return native.few_rows.affine(out, x, self.weight, plan)
+    end
+    return self:apply_in_steps(out, x, plan)
 end
 
 return Projection

@@ -1,9 +1,9 @@
 -- From recordings to text. Those that fit a window are batched. A longer one is heard window by window, each from where
 -- the last whole segment of the one before ended.
 local Decoder = require("nerv.pretrained.whisper.decoder")
+local Script = require("nerv.pretrained.whisper.script")
 local class = require("nerv.class")
 local cuda = require("nerv.cuda")
-local errors = require("nerv.errors")
 local native = require("nerv.native")
 local report = require("nerv.transcribe.report")
 local rules_of = require("nerv.pretrained.whisper.rules")
@@ -220,25 +220,48 @@ function Recognizer:transcribe(all, listener)
     drain()
 end
 
+---Hears a window that is not the last, and gives its share of the script, and the seconds that it settles.
 ---@private
-function Recognizer:find_times(recording, text)
-    local model = self.model
-    local excerpt, labels = recording:read(0, model._window_seconds), model:_labels(text)
-    if not excerpt.is_last then
-        errors.raise("Whisper aligns at most %g s; a model with a CTC head aligns any length", model._window_seconds)
+function Recognizer:share_of_script(window, script_of)
+    if not window.features then return {}, window.seconds end
+    local model, job, heard = self.model, window.job, {}
+    self:hear({ window }, true)
+    local runs, seconds = settled(window, model._rules.first_time, model._frame_seconds, true)
+    for _, run in ipairs(runs) do
+        append(heard, run)
+    end
+    local room = model._rules.positions - #rules_of.prefix(model._rules, job)
+    return script_of():take(model:_text(heard), room), seconds
+end
+
+---@private
+function Recognizer:find_times(recording, text, listener)
+    local model, job, start, script = self.model, self:new_job(recording), 0, nil
+    -- Only once the language is known.
+    local function script_of()
+        script = script or Script(model, model:_labels(text), job.language)
+        return script
+    end
+    local excerpt = recording:read(0, model._window_seconds)
+    while not excerpt.is_last do
+        local window = self:window_of(excerpt, start, job)
+        local labels, seconds = self:share_of_script(window, script_of)
+        append(job.words, words.timed(model, window.memory, job, labels, start, seconds))
+        start = start + seconds
+        listener.advanced(recording, start)
+        excerpt = recording:read(start, model._window_seconds)
     end
     local memory = model:_listen({ { features = model:_features(model:_samples(excerpt)) } })
-    local task = { language = self:new_job(recording).language or model:_languages(memory)[1].best }
-    model:_require_room("the transcript", #rules_of.prefix(model._rules, task) + #labels)
-    return {
-        text = text,
-        words = words.timed(model, memory, task, labels, 0, excerpt.seconds),
-        seconds = excerpt.seconds,
-    }
+    job.language = job.language or model:_languages(memory)[1].best
+    local labels = script_of():take_rest()
+    local what = start == 0 and "the transcript" or "what is left of the transcript for the last window"
+    model:_require_room(what, #rules_of.prefix(model._rules, job) + #labels)
+    append(job.words, words.timed(model, memory, job, labels, start, excerpt.seconds))
+    return { text = text, words = job.words, seconds = start + excerpt.seconds }
 end
 
 function Recognizer:align(recording, text, listener)
-    report(listener, recording, self:try(self.find_times, recording, text))
+    report(listener, recording, self:try(self.find_times, recording, text, listener))
 end
 
 return Recognizer

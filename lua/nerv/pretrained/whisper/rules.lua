@@ -9,7 +9,6 @@ local nerv = require("nerv.namespace")
 ---@field positions integer the most tokens in a sequence
 ---@field silence integer the label that says a window has no speech
 ---@field first_time integer the label of 0 s; each later one is a frame of the encoder later
----@field latest_start integer in frames, of a window's first time
 ---@field bars { first: nerv.Matrix, later: nerv.Matrix } rows to add to the scores
 ---@field timed_bars { first: nerv.Matrix, later: nerv.Matrix } those that leave the times
 ---@field alignment_heads integer[][] the block and the head, from 0, of those that follow the words
@@ -67,6 +66,15 @@ local function bars(settings, size, first_barred, stop, Float)
     return { later = later, first = barring(settings.begin_suppress_tokens) }
 end
 
+-- The first token is a time, and no late one.
+local function timed_bars(settings, size, first_barred, first_time, Float)
+    local found = bars(settings, size, first_barred, first_time, Float)
+    local too_late = math.min(first_time + (settings.max_initial_timestamp_index or size) + 1, size)
+    found.first:cols(0, first_time):fill(-math.huge)
+    found.first:cols(too_late, size):fill(-math.huge)
+    return found
+end
+
 -- A distilled model may list its teacher's. Without a list that fits, those of the upper blocks serve.
 local function alignment_heads(listed, config)
     local fits, heads = listed and #listed > 0, {}
@@ -100,9 +108,8 @@ function rules.read(folder, config, special, Float)
         positions = config.max_target_positions,
         silence = special.nospeech or special.nocaptions or folder:refuse("the tokenizer lacks <|nospeech|>"),
         first_time = first_time,
-        latest_start = settings.max_initial_timestamp_index or size,
         bars = bars(settings, size, special.endoftext + 1, size, Float),
-        timed_bars = bars(settings, size, special.endoftext + 1, first_time, Float),
+        timed_bars = timed_bars(settings, size, special.endoftext + 1, first_time, Float),
         alignment_heads = alignment_heads(settings.alignment_heads, config),
     }
 end

@@ -1,4 +1,6 @@
 -- Where each tensor of transformers' Whisper goes in the network of network.lua.
+local nerv = require("nerv.namespace")
+
 local tensors = {}
 
 local PROJECTIONS = { q = "q_proj", k = "k_proj", v = "v_proj" }
@@ -51,25 +53,56 @@ end
 
 ---@param folder nerv.ModelFolder
 ---@param config table
----@return fun(matrices: table<string, nerv.Matrix>) fill takes the blank matrices of the parameters, by id
+---@return fun(params: nerv.MatrixParam[]) fill takes the blank parameters
 function tensors.read(folder, config)
     local prefix, read = folder:has("encoder.conv1.weight") and "" or "model.", {}
     tensors.each(config, function(key, shape) read[key] = folder:stored(prefix .. key, shape) end)
-    return function(matrices)
+    return function(params)
+        local by_id = {}
+        for _, param in ipairs(params) do
+            by_id[param.id] = param
+        end
         tensors.each(config, function(key, shape, id, how)
-            local values, target = read[key], matrices[id]
+            local values, target = read[key], by_id[id].trans
+            local is_alike = getmetatable(values) == getmetatable(target)
             if how == "conv" then
                 target:copy_from(folder.as_tdnn(values, shape[1]))
+            elseif how == "plain" and is_alike then
+                -- Fresh pages for a copy of the embedding would take longer than reading it did.
+                by_id[id].trans, values = values, target
             elseif how == "plain" then
                 target:copy_from(values)
+            elseif shape[2] then
+                local alike = is_alike and values or values:to(getmetatable(target))
+                target:cols(how * shape[1], (how + 1) * shape[1]):trans(alike)
+                if not is_alike then alike:free() end
             else
-                local turned = shape[2] and values:trans() or values
-                target:cols(how * shape[1], (how + 1) * shape[1]):copy_from(turned)
-                turned:free()
+                target:cols(how * shape[1], (how + 1) * shape[1]):copy_from(values)
             end
             values:free()
         end)
     end
+end
+
+---The inverse of `read`.
+---@param path string of a safetensors file
+---@param config table
+---@param matrices table<string, nerv.Matrix> by id
+function tensors.write(path, config, matrices)
+    local writer = nerv.writer(path, { metadata = { format = "pt" } })
+    tensors.each(config, function(key, shape, id, how)
+        local values = matrices[id]
+        if how == "conv" then
+            local order = nerv.MMatrixInt(1, shape[2] * shape[3])
+            order:generate(function(_, col) return col % shape[3] * shape[2] + math.floor(col / shape[3]) end)
+            values = values:to(nerv.MMatrixFloat):gather_rows(order):trans():reshape(shape[1] * shape[2], shape[3])
+        elseif how ~= "plain" then
+            values = values:cols(how * shape[1], (how + 1) * shape[1])
+            values = shape[2] and values:trans() or values
+        end
+        writer:write("model." .. key, values, { shape = shape })
+    end)
+    writer:close()
 end
 
 return tensors

@@ -30,7 +30,9 @@ end
 local function closeness(weights, rules, memory, queries, frames)
     local width, total = weights.width / weights.heads, nil
     for _, pair in ipairs(rules.alignment_heads) do
-        local function of_head(all) return all[pair[1] + 1]:cols(pair[2] * width, (pair[2] + 1) * width) end
+        local function of_head(all)
+            return all[pair[1] + 1]:cols(pair[2] * width, (pair[2] + 1) * width):to(weights.Float)
+        end
         local scores = of_head(queries):mul(of_head(memory.keys):rows(0, frames), "N", "T") * width ^ -0.5
         local heard = scores:softmax():trans():to(nerv.MMatrixFloat)
         local smooth = running_median((heard - heard:rowmean()) / heard:rowstd():max_elem(1e-20))
@@ -58,7 +60,11 @@ local function follow(weights, rules, memory, task, labels, frames)
 end
 
 ---The first and the last token of each word.
-local function spans_of(tokenizer, labels, language)
+---@param tokenizer nerv.WhisperTokenizer
+---@param labels integer[]
+---@param language string?
+---@return { first: integer, last: integer, is_joined: boolean? }[]
+function words.spans(tokenizer, labels, language)
     local spans, text = {}, ""
     for k, label in ipairs(labels) do
         local bytes = tokenizer:_bytes(label)
@@ -85,7 +91,7 @@ function words.timed(model, memory, task, labels, start, seconds)
     local step, found = model._frame_seconds, {}
     local frames = math.min(math.max(math.floor(seconds / step), 1), memory.frames)
     local starts, probabilities = follow(model:_weights(), model._rules, memory, task, labels, frames)
-    for _, span in ipairs(spans_of(model.tokenizer, labels, task.language)) do
+    for _, span in ipairs(words.spans(model.tokenizer, labels, task.language)) do
         local text, sum = model:_text({ unpack(labels, span.first, span.last) }), 0
         for k = span.first, span.last do
             sum = sum + probabilities[k]

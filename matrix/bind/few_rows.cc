@@ -1,0 +1,34 @@
+#include "ops/few_rows.h"
+
+#include "bind/options.h"
+#include "bind/registry.h"
+
+namespace nerv::bind {
+namespace {
+
+// (weights, nrow, normalizes)
+int suits(Call& call) {
+    return call.push(ops::suits_few_rows(call.self(), call.integer(2, "the height"), call.flag(3, "normalizes")));
+}
+
+// (out, x, weights, options)
+int affine(Call& call) {
+    const Options given(call, 4, {"bias", "gain", "shift", "epsilon", "gelu", "adds", "cache", "places"});
+    ops::few_rows_affine({.out = call.self(),
+                          .x = call.matrix(2, "a factor"),
+                          .weights = call.matrix(3, "the weights"),
+                          .bias = given.matrix("bias"),
+                          .gain = given.matrix("gain"),
+                          .shift = given.matrix("shift"),
+                          .cache = given.matrix("cache"),
+                          .places = given.matrix("places"),
+                          .epsilon = given.number("epsilon").value_or(0),
+                          .applies_gelu = given.flag("gelu").value_or(false),
+                          .adds_to_out = given.flag("adds").value_or(false)});
+    return call.push_self();
+}
+
+const Bindings kRegistered([] { define("few_rows", {{"suits", suits}, {"affine", affine}}); });
+
+}  // namespace
+}  // namespace nerv::bind
