@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bind/registry.h"
 #include "core/mappings.h"
 #include "core/units.h"
 
@@ -19,11 +20,39 @@ void collect(void* state) {
     mapped_at_last_collection = mapped_so_far();
 }
 
+constexpr const char* kCaches = "nerv.caches";
+
+// Pushes the table whose weak keys are the caches.
+void push_caches(lua_State* L) {
+    if (luaL_newmetatable(L, kCaches) == 0) return;
+    lua_newtable(L);
+    lua_pushliteral(L, "k");
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
+}
+
+// Tells whether any held something.
+bool empty_caches(lua_State* L) {
+    if (lua_checkstack(L, LUA_MINSTACK) == 0) return false;
+    bool has_emptied = false;
+    push_caches(L);
+    for (lua_pushnil(L); lua_next(L, -2) != 0;) {
+        lua_pop(L, 1);
+        if (lua_objlen(L, -1) == 0) continue;
+        has_emptied = true;
+        lua_pushnil(L);
+        lua_rawseti(L, -2, 1);
+    }
+    lua_pop(L, 1);
+    return has_emptied;
+}
+
 // A value under a weak key outlives the key by one collection, so a dead network's buffers take several to go.
 void collect_thoroughly(void* state) {
     constexpr int kMostRounds = 16;
     auto* L = static_cast<lua_State*>(state);
     const auto heap = [L] { return kKiB * lua_gc(L, LUA_GCCOUNT, 0) + lua_gc(L, LUA_GCCOUNTB, 0); };
+    empty_caches(L);
     for (int round = 0; round < kMostRounds; ++round) {
         const Index before = heap();
         collect(L);
@@ -31,7 +60,24 @@ void collect_thoroughly(void* state) {
     }
 }
 
+// A table whose first entry is dropped when memory runs out.
+int new_cache(Call& call) {
+    lua_newtable(call.L);
+    push_caches(call.L);
+    lua_pushvalue(call.L, -2);
+    lua_pushboolean(call.L, 1);
+    lua_rawset(call.L, -3);
+    lua_pop(call.L, 1);
+    return 1;
+}
+
+const Bindings kRegistered([] { define("engine", {{"new_cache", new_cache}}); });
+
 }  // namespace
+
+void drop_caches(lua_State* L) {
+    if (empty_caches(L)) collect_thoroughly(L);
+}
 
 // A full collection costs in proportion to Lua's heap, so a larger heap must wait for more garbage.
 void collect_if_due(lua_State* L) {

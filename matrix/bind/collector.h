@@ -10,6 +10,9 @@ namespace nerv::bind {
 /// Collects if the bytes behind userdata have grown enough since the last time.
 void collect_if_due(lua_State* L);
 
+/// Frees what networks keep for their next call, as an allocation that fails does.
+void drop_caches(lua_State* L);
+
 /// While this lives, an allocation that fails on this thread collects `L`'s garbage and tries again.
 class CollectorScope {
 public:

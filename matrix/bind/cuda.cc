@@ -1,7 +1,9 @@
 // nerv.cuda: devices and the memory pool.
 #include <cmath>
 
+#include "bind/collector.h"
 #include "bind/registry.h"
+#include "core/capture.h"
 #include "core/gpu.h"
 
 namespace nerv::bind {
@@ -36,9 +38,15 @@ int set_device(Call& call) {
     return 0;
 }
 
-template <void (Gpu::*kAction)()>
-int act(Call& /*call*/) {
-    (gpu().*kAction)();
+int synchronize(Call& /*call*/) {
+    gpu().synchronize();
+    return 0;
+}
+
+int trim(Call& call) {
+    Gpu& device = gpu();
+    if (current_capture() == nullptr) drop_caches(call.L);
+    device.trim();
     return 0;
 }
 
@@ -49,10 +57,10 @@ const Bindings kRegistered([] {
                     {"in_use", [](Call& call) { return call.push(gpu_in_use()); }},
                     {"set_device", set_device},
                     {"current_device", [](Call& call) { return call.push(Index{gpu().current_device().gpu}); }},
-                    {"synchronize", act<&Gpu::synchronize>},
+                    {"synchronize", synchronize},
                     {"memory", memory},
                     {"set_limit", set_limit},
-                    {"trim", act<&Gpu::trim>}});
+                    {"trim", trim}});
 });
 
 }  // namespace

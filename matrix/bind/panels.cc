@@ -5,8 +5,17 @@
 namespace nerv::bind {
 namespace {
 
-// (weights, transposed)
-int pack(Call& call) { return call.push(host::pack_panels(call.self(), call.flag(2, "the transposition"))); }
+host::Rounding rounding_at(const Call& call, int at) {
+    const std::string_view name = call.is_absent(at) ? "fp32" : call.bytes(at, "the precision");
+    if (name == "int8") return host::Rounding::int8;
+    return name == "bf16" ? host::Rounding::bf16 : host::Rounding::none;
+}
+
+// (weights, transposed [, groups, precision])
+int pack(Call& call) {
+    const Index groups = call.is_absent(3) ? 1 : call.integer(3, "the groups");
+    return call.push(host::pack_panels(call.self(), call.flag(2, "the transposition"), groups, rounding_at(call, 4)));
+}
 
 // (out, x, panels)
 int multiply(Call& call) {

@@ -2,6 +2,7 @@
 
 #include "bind/options.h"
 #include "bind/registry.h"
+#include "host/panels.h"
 #include "ops/convolution.h"
 #include "ops/packed.h"
 
@@ -46,6 +47,13 @@ int reduce(Call& call) {
     return call.push_self();
 }
 
+// sum_utterances(out, in, starts [, centres])
+int sum_utterances(Call& call) {
+    ops::sum_utterances(call.self(), {call.matrix(2, "the operand"), call.matrix(3, "the starts")},
+                        call.is_absent(4) ? nullptr : &call.matrix(4, "the centres"));
+    return call.push_self();
+}
+
 int zero_tail(Call& call) {
     ops::zero_tail(call.self(), call.matrix(2, "the starts"));
     return call.push_self();
@@ -71,6 +79,20 @@ int depthwise(Call& call) {
 int depthwise_gradient(Call& call) {
     ops::depthwise_gradient(call.self(), {call.matrix(2, "the errors"), call.matrix(4, "the starts")},
                             {call.matrix(3, "the operand"), call.matrix(5, "the starts")}, window_at(call, 6));
+    return call.push_self();
+}
+
+// can_convolve_groups(Class, the width that a group takes, the width that it gives, window)
+int can_convolve_groups(Call& call) {
+    return call.push(ops::can_convolve_groups(call.matrix_class(1, "the class").device(), call.integer(2, "a width"),
+                                              call.integer(3, "a width"), window_at(call, 4)));
+}
+
+// NAME(out, in, weights or panels, the starts of out, the starts of in, window, groups)
+template <auto* kOp>
+int convolve(Call& call) {
+    kOp({call.self(), call.matrix(4, "the starts")}, {call.matrix(2, "the operand"), call.matrix(5, "the starts")},
+        call.matrix(3, "the weights"), window_at(call, 6), call.integer(7, "the groups"));
     return call.push_self();
 }
 
@@ -114,11 +136,15 @@ const Bindings kRegistered([] {
                       {"utterance_min", reduce<Reduction::min>},
                       {"utterance_max", reduce<Reduction::max>},
                       {"utterance_logsumexp", reduce<Reduction::logsumexp>},
+                      {"sum_utterances", sum_utterances},
                       {"zero_tail", zero_tail},
                       {"unfold", through_window<ops::unfold>},
                       {"fold", through_window<ops::fold>},
                       {"depthwise", depthwise},
                       {"depthwise_gradient", depthwise_gradient},
+                      {"can_convolve_groups", can_convolve_groups},
+                      {"convolve_groups", convolve<ops::convolve_groups>},
+                      {"convolve_panels", convolve<host::convolve_panels>},
                       {"unfold_bins", along_bins<ops::unfold_bins>},
                       {"fold_bins", along_bins<ops::fold_bins>},
                       {"mask_bands", mask_bands}});

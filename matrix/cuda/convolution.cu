@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cuda/brief_scratch.h"
-#include "cuda/early.cuh"
+#include "cuda/partial_sums.cuh"
 #include "kernels/convolution.h"
 
 namespace nerv::cuda {
@@ -119,8 +119,9 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 1 : kBlocksEach) co
 
 void depthwise(const Depthwise& kernel) {
     const dim3 grid(blocks_for(kernel.tiles(), 1), blocks_for(kernel.in.ncol, kChannels));
-    kernels::with_depthwise_type(kernel.in.type,
-                                 [&]<class T>() { start_early(convolve<T>, {grid, {kChannels, kRuns}}, kernel); });
+    kernels::with_depthwise_type(kernel.in.type, [&]<class T>() {
+        start_early(convolve<T>, {grid, {kChannels, kRuns}}, kernel);
+    });
 }
 
 // Blocks take the tiles in turn, and each writes its sums, in the result's shape, to its own part of `partials`.
@@ -167,23 +168,6 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 1 : kBlocksEach)
     }
 }
 
-constexpr int kAdders = kThreads / kWarp;
-
-template <class C>
-__global__ void add_partials(const View out, const C* partials, Index count) {
-    __shared__ double passed[kAdders][kWarp];
-    await_previous_kernel();
-    const Index at = Index{blockIdx.x} * kWarp + threadIdx.x;
-    double total = 0;
-#pragma unroll 8
-    for (Index k = threadIdx.y; k < (at < out.size() ? count : 0); k += kAdders) total += partials[k * out.size() + at];
-    passed[threadIdx.y][threadIdx.x] = total;
-    __syncthreads();
-    if (threadIdx.y != 0 || at >= out.size()) return;
-    for (int k = 1; k < kAdders; ++k) total += passed[k][threadIdx.x];
-    out.set(at / out.ncol, at % out.ncol, total);
-}
-
 void depthwise_gradient(const DepthwiseGradient& kernel) {
     dim3 grid(1, blocks_for(kernel.in.ncol, kChannels), blocks_for(kernel.window.size, kTaps));
     const Index room = Index{kBlocksEach} * multiprocessor_count() / (Index{grid.y} * grid.z);
@@ -191,8 +175,7 @@ void depthwise_gradient(const DepthwiseGradient& kernel) {
     kernels::with_depthwise_type(kernel.in.type, [&]<class T>() {
         const BriefScratch<Compute<T>> partials(grid.x * kernel.out.size());
         start_early(sum_tiles<T>, {grid, {kChannels, kRuns}}, kernel, kernel.tiles(), partials.get());
-        start_early(add_partials<Compute<T>>, {blocks_for(kernel.out.size(), kWarp), {kWarp, kAdders}}, kernel.out,
-                    partials.get(), Index{grid.x});
+        finish_partial_sums(kernel.out, partials.get(), grid.x);
     });
 }
 

@@ -1,201 +1,191 @@
 #include "host/panels.h"
 
-#include <array>
 #include <atomic>
+#include <numeric>
+#include <optional>
+#include <vector>
 
+#include "core/units.h"
+#include "host/panel_kernels.h"
 #include "host/parallel.h"
 #include "host/targets.h"
+#include "ops/utterances.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "host/panels.cc"
-#include <hwy/foreach_target.h>
-
-#include "host/math.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace nerv::host::HWY_NAMESPACE {
-namespace {
-
-constexpr hn::CappedTag<float, 16> kFloats;
-constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
-constexpr hn::Rebind<std::int8_t, decltype(kFloats)> kChars;
-constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
-constexpr Index kLanes = hn::MaxLanes(kFloats);
-using Floats = hn::Vec<decltype(kFloats)>;
-
-HWY_INLINE Floats load(const float* at) { return hn::LoadU(kFloats, at); }
-HWY_INLINE Floats load(const hwy::float16_t* at) { return hn::PromoteTo(kFloats, hn::LoadU(kHalves, at)); }
-HWY_INLINE Floats load(const std::int8_t* at) {
-    return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(kChars, at)));
-}
-
-// Each of these tells whether the numbers are unchanged.
-HWY_INLINE bool store(Floats x, float* at) {
-    hn::StoreU(x, kFloats, at);
-    return true;
-}
-
-HWY_INLINE bool store(Floats x, hwy::float16_t* at) {
-    const auto halves = hn::DemoteTo(kHalves, x);
-    hn::StoreU(halves, kHalves, at);
-    return hn::AllTrue(kFloats, hn::And(hn::IsFinite(x), hn::PromoteTo(kFloats, halves) == x));
-}
-
-HWY_INLINE bool store(Floats x, std::int8_t* at) {
-    hn::StoreU(hn::DemoteTo(kChars, hn::ConvertTo(kInts, x)), kChars, at);
-    return hn::AllTrue(kFloats, load(at) == x);
-}
-
-template <class Body>
-auto with_elements(const View& panel, const Body& body) {
-    if (panel.type == Type::Float) return body(static_cast<float*>(panel.data));
-    if (panel.type == Type::Char) return body(static_cast<std::int8_t*>(panel.data));
-    return body(static_cast<hwy::float16_t*>(panel.data));
-}
-
-template <class T>
-bool pack_panel(T* panel, const View& weights, bool transposed, Index first) {
-    const Index depth = transposed ? weights.ncol : weights.nrow;
-    const Index count = std::min(kPanelWidth, (transposed ? weights.nrow : weights.ncol) - first);
-    // Enough rows at once that a transposed weight is read in whole cache lines.
-    constexpr Index kRows = 16;
-    std::array<float, kRows * kPanelWidth> tile{};
-    bool is_exact = true;
-    for (Index top = 0; top < depth; top += kRows) {
-        const Index rows = std::min(kRows, depth - top);
-        if (transposed) {
-            for (Index j = 0; j < count; ++j) {
-                const float* column = weights.row<float>(first + j) + top;
-                for (Index k = 0; k < rows; ++k) tile[k * kPanelWidth + j] = column[k];
-            }
-        } else {
-            for (Index k = 0; k < rows; ++k)
-                std::copy_n(weights.row<float>(top + k) + first, count, &tile[k * kPanelWidth]);
-        }
-        for (Index at = 0; at < rows * kPanelWidth; at += kLanes)
-            is_exact &= store(load(&tile[at]), panel + top * kPanelWidth + at);
-    }
-    return is_exact;
-}
-
-bool pack_one(const View& panel, const View& weights, bool transposed, Index first) {
-    return with_elements(panel, [&](auto* elements) { return pack_panel(elements, weights, transposed, first); });
-}
-
-// `out` is some rows of the result, and as many of the panel's columns as that has.
-template <int kRows, class T>
-void multiply_rows(const View& out, const float* x, Index x_stride, const T* panel, Index depth) {
-    // As many sums as the registers hold beside the factors.
-    constexpr Index kForSeveralRows = kLanes == 16 ? 4 : 2;
-    constexpr int kVectors = std::min(kRows == 1 ? 8 : kForSeveralRows, kPanelWidth / kLanes);
-    constexpr Index kAhead = 4096 / sizeof(T);
-    std::array<float, kRows * kPanelWidth> results;
-    for (Index col = 0; col < kPanelWidth; col += kVectors * kLanes) {
-        Floats sums[kRows * kVectors];
-#pragma GCC unroll 24
-        for (Floats& sum : sums) sum = hn::Zero(kFloats);
-        for (Index k = 0; k < depth; ++k) {
-            const T* row = panel + k * kPanelWidth + col;
-#pragma GCC unroll 8
-            for (int v = 0; v < kVectors; ++v) {
-                if (v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(row + v * kLanes + kAhead);
-                const Floats weights = load(row + v * kLanes);
-#pragma GCC unroll 6
-                for (int i = 0; i < kRows; ++i) {
-                    Floats& sum = sums[i * kVectors + v];
-                    sum = hn::MulAdd(hn::Set(kFloats, x[i * x_stride + k]), weights, sum);
-                }
-            }
-        }
-#pragma GCC unroll 24
-        for (int at = 0; at < kRows * kVectors; ++at)
-            store(sums[at], &results[at / kVectors * kPanelWidth + col + at % kVectors * kLanes]);
-    }
-    for (Index i = 0; i < kRows; ++i) std::copy_n(&results[i * kPanelWidth], out.ncol, out.row<float>(i));
-}
-
-template <class T>
-void multiply_panel(const View& out, const View& x, const T* panel) {
-    constexpr std::array kByRows{multiply_rows<1, T>, multiply_rows<2, T>, multiply_rows<3, T>,
-                                 multiply_rows<4, T>, multiply_rows<5, T>, multiply_rows<6, T>};
-    for (Index i = 0; i < x.nrow; i += std::ssize(kByRows)) {
-        const Index rows = std::min(std::ssize(kByRows), x.nrow - i);
-        kByRows[rows - 1](out.block(i, 0, rows, out.ncol), x.row<float>(i), x.stride, panel, x.ncol);
-    }
-}
-
-void multiply_one(const View& out, const View& x, const View& panel) {
-    with_elements(panel, [&](const auto* elements) { multiply_panel(out, x, elements); });
-}
-
-}  // namespace
-}  // namespace nerv::host::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace nerv::host {
 namespace {
 
-Index panels_for(Index ncol) { return (ncol + kPanelWidth - 1) / kPanelWidth; }
+// A shallower product gains nothing from rounding, and its few terms would not even out the errors.
+constexpr Index kLeastRoundedDepth = 64;
+// Of slabs that all the rows go past while they stay in the second cache. Where that holds 256 KiB, the third helps
+// out.
+constexpr Index kCachedBytes = 512 * kKiB;
+constexpr Index kMostRowsAtOnce = 256 * kStripRows;
+
+struct Panels {
+    View cells;
+    Index depth, groups, gives;
+
+    Index in_group() const { return ceil_div(gives, kPanelWidth); }
+    Index count() const { return groups * in_group(); }
+    Index first_col(Index panel) const { return panel / in_group() * gives + panel % in_group() * kPanelWidth; }
+    Index width(Index panel) const { return std::min(kPanelWidth, gives - panel % in_group() * kPanelWidth); }
+
+    /// The slab that starts at row `top` of the weights.
+    View slab(Index panel, Index top) const {
+        return cells.block(panel * panel_rows(cells.type, depth) + panel_rows(cells.type, top), 0,
+                           panel_rows(cells.type, std::min(kSlabDepth, depth - top)), cells.ncol);
+    }
+};
 
 void require_host_float(const Matrix& m) {
-    if (m.device() != kHost || m.type() != Type::Float || m.empty()) fail("panels are for MMatrixFloat, not ", m);
+    if (m.device() != kHost || m.type() != Type::Float) fail("panels are for MMatrixFloat, not ", m);
 }
 
-bool pack(const View& panels, const View& weights, bool transposed) {
-    static auto* const kPack = NERV_DISPATCH(pack_one);
-    const Index depth = transposed ? weights.ncol : weights.nrow;
+void read_weights(float* to, const View& weights, bool transposed, Tile part) {
+    if (part.ncol < kPanelWidth) std::fill_n(to, part.nrow * kPanelWidth, 0.0F);
+    std::fill(to + part.nrow * kPanelWidth, to + round_up(part.nrow, 4) * kPanelWidth, 0.0F);
+    // Enough rows at once that a transposed weight is read in whole cache lines.
+    constexpr Index kRows = 16;
+    for (Index top = 0; top < part.nrow && transposed; top += kRows) {
+        for (Index j = 0; j < part.ncol; ++j) {
+            const float* column = weights.row<float>(part.col + j) + part.row;
+            for (Index k = top; k < std::min(top + kRows, part.nrow); ++k) to[k * kPanelWidth + j] = column[k];
+        }
+    }
+    for (Index k = 0; k < part.nrow && !transposed; ++k)
+        std::copy_n(weights.row<float>(part.row + k) + part.col, part.ncol, to + k * kPanelWidth);
+}
+
+std::optional<Matrix> pack_as(Type type, Panels panels, const View& weights, bool transposed) {
+    const Matrix packed(kHost, type, panels.count() * panel_rows(type, panels.depth),
+                        kPanelWidth * weights_in_cell(type), Fill::none);
+    panels.cells = packed.view();
     std::atomic is_exact = true;
-    parallel_for(panels.nrow / depth, panels.size(), [&](Index first, Index stop) {
-        for (Index p = first; p < stop && is_exact; ++p) {
-            if (!kPack(panels.block(p * depth, 0, depth, kPanelWidth), weights, transposed, p * kPanelWidth))
-                is_exact = false;
+    parallel_for(panels.count(), weights.size(), [&](Index first, Index stop) {
+        std::vector<float> room(round_up(std::min(kSlabDepth, panels.depth), 4) * kPanelWidth);
+        for (Index top = 0; top < panels.depth; top += kSlabDepth) {
+            const Index depth = std::min(kSlabDepth, panels.depth - top);
+            for (Index p = first; p < stop && is_exact; ++p) {
+                read_weights(room.data(), weights, transposed, {top, panels.first_col(p), depth, panels.width(p)});
+                if (!panel_kernels().pack(panels.slab(p, top), room.data(), depth)) is_exact = false;
+            }
         }
     });
-    return is_exact;
+    return is_exact ? std::optional(packed) : std::nullopt;
+}
+
+// The left factor. It is read a strip at a time, so a convolution's is never stored whole.
+struct Rows {
+    kernels::Unfold unfolding;
+    bool is_plain;
+
+    void read(float* to, Index row, Index col, Index takes, Index top, Index count) const {
+        const View& in = unfolding.in;
+        if (is_plain) return void(std::copy_n(in.row<float>(row) + top, count, to));
+        const kernels::Lengths::Place place = unfolding.windows.place(row);
+        const Index first = unfolding.source(place, 0);
+        const Index taps = unfolding.window.size;
+        if (first >= 0 && in.stride == takes && unfolding.source(place, taps - 1) == first + taps - 1)
+            return void(std::copy_n(in.row<float>(first) + top, count, to));
+        for (Index tap = top / takes, skipped = top % takes; count > 0; ++tap, skipped = 0) {
+            const Index source = unfolding.source(place, tap);
+            const Index run = std::min(count, takes - skipped);
+            to = source < 0 ? std::fill_n(to, run, 0.0F) : std::copy_n(in.row<float>(source) + col + skipped, run, to);
+            count -= run;
+        }
+    }
+};
+
+// `part` has rows of the result, and panels of one group.
+void multiply_part(const Rows& rows, const Panels& panels, Tile part) {
+    const PanelKernels& kernels = panel_kernels();
+    const Index takes = rows.unfolding.in.ncol / panels.groups;
+    const Index col = part.col / panels.in_group() * takes;
+    Strip strip;
+    for (Index top = 0; top < panels.depth; top += kSlabDepth) {
+        strip.depth = std::min(kSlabDepth, panels.depth - top);
+        for (Index row = part.row; row < part.row + part.nrow; row += kStripRows) {
+            strip.nrow = std::min(kStripRows, part.row + part.nrow - row);
+            for (Index i = 0; i < strip.nrow; ++i) rows.read(strip.values[i], row + i, col, takes, top, strip.depth);
+            kernels.round(strip, panels.cells.type);
+            for (Index p = part.col; p < part.col + part.ncol; ++p) {
+                kernels.multiply(rows.unfolding.out.block(row, panels.first_col(p), strip.nrow, panels.width(p)), strip,
+                                 panels.slab(p, top), top > 0);
+            }
+        }
+    }
+}
+
+// Threads share out the panels of each band of rows. No sum depends on how they do, or on the other rows.
+void multiply(const Rows& rows, const Panels& panels) {
+    const Index nrow = rows.unfolding.out.nrow;
+    const Index count = panels.count();
+    const Index cost = count * kPanelWidth * panels.depth * (nrow + 3) / 4;
+    const Index threads = threads_for(cost);
+    const Index fewest = ceil_div(nrow, kMostRowsAtOnce);
+    const bool shares_evenly = fewest * count % threads == 0 || fewest * count >= 16 * threads;
+    const Index bands = std::min(shares_evenly ? fewest : round_up(fewest, threads / std::gcd(threads, count)),
+                                 ceil_div(nrow, kStripRows));
+    const View slab = panels.slab(0, 0);
+    const Index together = kCachedBytes / (slab.size() * size_of(slab.type));
+    parallel_for(bands * count, cost, [&](Index first, Index stop) {
+        while (first < stop) {
+            const Index band = first / count;
+            const Index panel = first % count;
+            const Index left = std::min(stop - first, panels.in_group() - panel % panels.in_group());
+            const Index taken = ceil_div(left, ceil_div(left, together));
+            const Index row = nrow * band / bands;
+            multiply_part(rows, panels, {row, panel, nrow * (band + 1) / bands - row, taken});
+            first += taken;
+        }
+    });
+}
+
+Panels checked_panels(const Matrix& out, const Matrix& in, const Matrix& packed, Index taps, Index groups) {
+    require_host_float(out);
+    require_host_float(in);
+    const Type type = packed.type();
+    const bool is_rounded = weights_in_cell(type) > 1;
+    const bool is_packed =
+        packed.device() == kHost && packed.contiguous() && packed.ncol() == kPanelWidth * weights_in_cell(type) &&
+        (is_rounded ? has_dot_products(type) : type == Type::Char || type == Type::Half || type == Type::Float);
+    if (is_packed && !packed.empty() && groups > 0 && in.ncol() % groups == 0 && out.ncol() % groups == 0 &&
+        !out.overlaps(in) && !out.overlaps(packed)) {
+        const Panels panels{packed.view(), taps * in.ncol() / groups, groups, out.ncol() / groups};
+        if (packed.nrow() == panels.count() * panel_rows(type, panels.depth)) return panels;
+    }
+    fail(in, " times the panels ", packed, " cannot go into ", out);
 }
 
 }  // namespace
 
-Matrix pack_panels(const Matrix& weights, bool transposed) {
+Matrix pack_panels(const Matrix& weights, bool transposed, Index groups, Rounding rounding) {
     require_host_float(weights);
-    const Index nrow =
-        transposed ? weights.ncol() * panels_for(weights.nrow()) : weights.nrow() * panels_for(weights.ncol());
+    const Index width = transposed ? weights.nrow() : weights.ncol();
+    if (weights.empty() || groups < 1 || width % groups != 0) fail(weights, " has no ", groups, " groups to pack");
+    const Panels panels{{}, weights.size() / width, groups, width / groups};
+    const Type rounded = rounding == Rounding::int8 ? Type::Byte : Type::BFloat16;
+    const bool rounds = rounding != Rounding::none && panels.depth >= kLeastRoundedDepth && has_dot_products(rounded);
     // Without an instruction for it, widening costs more than the shorter read saves.
     for (const Type type : {Type::Char, Type::Half}) {
-        if (instruction_set() == InstructionSet::baseline) break;
-        Matrix narrow(kHost, type, nrow, kPanelWidth, Fill::none);
-        if (pack(narrow.view(), weights.view(), transposed)) return narrow;
+        if (rounds || instruction_set() == InstructionSet::baseline) break;
+        if (const auto narrow = pack_as(type, panels, weights.view(), transposed)) return *narrow;
     }
-    Matrix floats(kHost, Type::Float, nrow, kPanelWidth, Fill::none);
-    pack(floats.view(), weights.view(), transposed);
-    return floats;
+    return pack_as(rounds ? rounded : Type::Float, panels, weights.view(), transposed).value();
 }
 
 void multiply_panels(const Matrix& out, const Matrix& x, const Matrix& panels) {
-    static auto* const kMultiply = NERV_DISPATCH(multiply_one);
-    require_host_float(out);
-    require_host_float(x);
-    const Index count = panels_for(out.ncol());
-    const bool is_packed =
-        panels.device() == kHost &&
-        (panels.type() == Type::Char || panels.type() == Type::Half || panels.type() == Type::Float) &&
-        panels.contiguous() && panels.ncol() == kPanelWidth;
-    if (!is_packed || panels.nrow() != count * x.ncol() || out.nrow() != x.nrow() || out.overlaps(x) ||
-        out.overlaps(panels)) {
-        fail(x, " times the panels ", panels, " cannot go into ", out);
-    }
-    const View c = out.view();
-    const View a = x.view();
-    const View b = panels.view();
-    parallel_for(count, b.size() * (a.nrow + 3) / 4, [&](Index first, Index stop) {
-        for (Index p = first; p < stop; ++p) {
-            const Index col = p * kPanelWidth;
-            kMultiply(c.block(0, col, c.nrow, std::min(kPanelWidth, c.ncol - col)), a,
-                      b.block(p * a.ncol, 0, a.ncol, kPanelWidth));
-        }
-    });
+    const Panels packed = checked_panels(out, x, panels, 1, 1);
+    if (out.nrow() != x.nrow()) fail(x, " times the panels ", panels, " cannot go into ", out);
+    if (!out.empty()) multiply({{{}, out.view(), x.view()}, true}, packed);
+}
+
+void convolve_panels(ops::Packed out, ops::Packed in, const Matrix& panels, const kernels::Window& window,
+                     Index groups) {
+    const Panels packed = checked_panels(out.rows, in.rows, panels, ops::checked(window).size, groups);
+    ops::int_column(out.starts, in.starts.nrow(), out.rows);
+    const kernels::Windowed windowed{ops::as_packed(out.starts, out.rows), ops::as_packed(in.starts, in.rows), window};
+    if (!out.rows.empty()) multiply({{windowed, out.rows.view(), in.rows.view()}, false}, packed);
 }
 
 }  // namespace nerv::host
-#endif

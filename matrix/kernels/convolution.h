@@ -56,6 +56,24 @@ struct DepthwiseGradient : DepthwiseTiles {
     View out, in, errors;
 };
 
+/// Each group of the columns of `out` is the frames that a window sees of the same group of `in`, side by side, times
+/// those columns of `weights`. All are BFloat16, with rows and groups that start on 16 bytes. The dilation is 1.
+/// Only a GPU has this kernel; the host's panels do the same work.
+struct GroupedConvolution : DepthwiseTiles {
+    static constexpr Index kWidest = 64;
+
+    View out, in, weights;
+    Index groups;
+
+    NERV_SHARED Index takes() const { return in.ncol / groups; }
+    NERV_SHARED Index gives() const { return out.ncol / groups; }
+};
+
+/// Asks whether a GPU can run it.
+struct CanConvolveGroups {
+    bool* answer;
+};
+
 /// Calls `body<T>()` with the type of a depthwise kernel's operands.
 template <class Body>
 void with_depthwise_type(Type type, const Body& body) {

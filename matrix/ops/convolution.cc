@@ -55,6 +55,35 @@ void depthwise_gradient(const Matrix& out, Packed errors, Packed in, const Windo
     if (!out.empty()) launch(out.device(), kernel);
 }
 
+bool can_convolve_groups(Device device, Index takes, Index gives, const Window& window) {
+    const auto fits = [](Index width) {
+        return width > 0 && width % 8 == 0 && width <= kernels::GroupedConvolution::kWidest;
+    };
+    bool answer = !device.is_host() && fits(takes) && fits(gives) && window.stride == 1 && window.dilation == 1;
+    if (answer) launch(device, kernels::CanConvolveGroups{&answer});
+    return answer;
+}
+
+void convolve_groups(Packed out, Packed in, const Matrix& weights, const Window& window, Index groups) {
+    require_factors(out.rows, in.rows, weights);
+    const Index takes = in.rows.ncol() / std::max<Index>(groups, 1);
+    const Index gives = out.rows.ncol() / std::max<Index>(groups, 1);
+    const kernels::GroupedConvolution kernel{
+        {{as_packed(out.starts, out.rows), as_packed(in.starts, in.rows), checked(window)}},
+        out.rows.view(),
+        in.rows.view(),
+        weights.view(),
+        groups};
+    if (out.rows.type() != Type::BFloat16 || takes * groups != in.rows.ncol() || gives * groups != out.rows.ncol() ||
+        std::min({kernel.out.alignment(), kernel.in.alignment(), kernel.weights.alignment()}) < 16 ||
+        !can_convolve_groups(out.rows.device(), takes, gives, window)) {
+        fail("cannot convolve ", in.rows, " into ", out.rows, " in ", groups, " groups");
+    }
+    require_result_shape(weights, window.size * takes, out.rows.ncol(), in.rows);
+    int_column(out.starts, in.starts.nrow(), out.rows);
+    if (!out.rows.empty()) launch(out.rows.device(), kernel);
+}
+
 void unfold_bins(const Matrix& patches, const Matrix& planes, Index bins, const Window& window) {
     const kernels::UnfoldBins kernel{bin_windows(patches, planes, bins, window)};
     if (!patches.empty()) launch(patches.device(), kernel);

@@ -1,6 +1,7 @@
 #include "ops/packed.h"
 
 #include "core/kernel.h"
+#include "kernels/utterance_sums.h"
 #include "ops/checks.h"
 #include "ops/utterances.h"
 
@@ -61,6 +62,21 @@ void reduce_utterances(Reduction reduction, const Matrix& out, const Matrix& in,
     const Lengths lengths = as_packed(starts, in);
     require_result_shape(out, lengths.count, in.ncol(), in);
     if (!out.empty()) launch(out.device(), kernels::ReduceUtterances{reduction, out.view(), in.view(), lengths});
+}
+
+void sum_utterances(const Matrix& out, Packed in, const Matrix* centres) {
+    require_same_device(out, in.rows);
+    if (out.type() != Type::Float || (in.rows.type() != Type::Float && in.rows.type() != Type::BFloat16))
+        fail("cannot sum ", in.rows, " into ", out);
+    const Lengths lengths = as_packed(in.starts, in.rows);
+    require_result_shape(out, lengths.count, in.rows.ncol(), in.rows);
+    if (out.overlaps(in.rows)) fail("the result overlaps the operand");
+    if (centres != nullptr) {
+        require_apart(out, *centres);
+        require_result_shape(out, centres->nrow(), centres->ncol(), *centres);
+    }
+    const View about = centres != nullptr ? centres->view() : View{};
+    if (!out.empty()) launch(out.device(), kernels::SumUtterances{out.view(), in.rows.view(), about, lengths});
 }
 
 void zero_tail(const Matrix& batch, const Matrix& starts) {

@@ -23,6 +23,9 @@ void take_rows(const Matrix& out, const Matrix& in, const Matrix& rows);
 /// The columns of each utterance, reduced to a row of `out`.
 void reduce_utterances(Reduction reduction, const Matrix& out, const Matrix& in, const Matrix& starts);
 
+/// The sums of Float or BFloat16 columns, as Float; with `centres`, of the squares of their distances from its rows.
+void sum_utterances(const Matrix& out, Packed in, const Matrix* centres);
+
 /// Zeroes the rows after the last utterance.
 void zero_tail(const Matrix& batch, const Matrix& starts);
 

@@ -5,7 +5,14 @@ local Float = nerv.MMatrixFloat
 
 describe("a product with packed panels", function()
     it("is the plain product, for any shape and stride, and leaves its neighbours alone", function()
-        for _, shape in ipairs({ { 1, 1, 1 }, { 2, 17, 64 }, { 3, 16, 65 }, { 4, 5, 7 }, { 11, 300, 1000 } }) do
+        for _, shape in ipairs({
+            { 1, 1, 1 },
+            { 2, 17, 64 },
+            { 3, 16, 65 },
+            { 4, 5, 7 },
+            { 11, 300, 1000 },
+            { 1600, 515, 17 },
+        }) do
             local nrow, depth, ncol = unpack(shape)
             local x, exact = Float(nrow, depth + 1):normal():cols(1, depth + 1), Float(depth, ncol + 2):normal()
             for _, whole in ipairs({ exact, exact:to(nerv.MMatrixHalf):to(Float), exact:round() }) do
@@ -29,6 +36,24 @@ describe("a product with packed panels", function()
         local weights = Float({ { -128, 127, 128, -129 } })
         support.near(weights, panels.multiply(Float(1, 4), Float({ { 1 } }), panels.pack(weights, false)))
     end)
+
+    for precision, tolerance in pairs({ bf16 = 4e-3, int8 = 1.5e-2 }) do
+        it("comes close in " .. precision .. ", whatever the scales of rows and columns, and passes NaN on", function()
+            for _, shape in ipairs({ { 1, 64, 1 }, { 5, 67, 65 }, { 14, 1029, 130 } }) do
+                local nrow, depth, ncol = unpack(shape)
+                local rows, cols = (Float(nrow, 1):normal() * 5):exp(), (Float(1, ncol):normal() * 5):exp()
+                local x, weights = Float(nrow, depth):normal(), Float(depth, ncol):normal()
+                local packed = panels.pack(weights:mul_elem(cols):trans(), true, 1, precision)
+                local out = panels.multiply(Float(nrow, ncol), x:mul_elem(rows), packed) / rows / cols
+                assert.is_true((out - x * weights):norm() < 2 * tolerance * math.sqrt(depth * nrow * ncol))
+                assert.equal(0, panels.multiply(out, x:create(), packed):abs():max())
+
+                packed = panels.pack(weights:set(depth - 1, 0, 0 / 0), false, 1, precision)
+                panels.multiply(out, x:set(0, depth - 1, 0 / 0), packed)
+                assert.equal(nrow + ncol - 1, out:isnan():sum())
+            end
+        end)
+    end
 
     it("refuses operands that do not fit", function()
         local packed = panels.pack(Float(4, 65), false)

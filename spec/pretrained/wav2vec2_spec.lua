@@ -55,6 +55,22 @@ support.on_each_device("wav2vec2 and HuBERT", function(device)
             end
             assert.is_nil(next(theirs))
         end)
+
+        it("come close to those in bf16: " .. name, function()
+            local net = nerv.pretrained(FIXTURES .. name, { device = device.name }).net
+            local x, probe = expected(name, "samples"):to(device.Float), expected(name, "probe"):to(device.Float)
+            local output, options = expected(name, "output"), { precision = "bf16" }
+            for _ = 1, 3 do
+                near(output, net:forward(x, options), 0.1 * output:abs():max())
+            end
+            local params, theirs, off, all = net:params(), expected_gradients(name), 0, 0
+            local ours = nerv.grad(function() return net:forward(x, options):mul_elem(probe):sum() end)(params)
+            for k, param in ipairs(params) do
+                local wanted = theirs[param.id]
+                off, all = off + (ours[k]:to(Float) - wanted):pow(2):sum(), all + wanted:pow(2):sum()
+            end
+            assert.is_true(math.sqrt(off / all) < 0.1, math.sqrt(off / all))
+        end)
     end
 
     it("give each utterance of a batch what it gets alone, and no frames for too few samples", function()

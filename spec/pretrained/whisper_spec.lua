@@ -263,7 +263,6 @@ describe("Whisper's transcribe", function()
         end
         local normed = ((x - x:rowmean()) / (x:rowvar() + 1e-5):sqrt()):mul_elem(norm.weight) + norm.bias
         near(normed * rounded_embedding, search.scores_of(model:_weights(), states(model)), 1e-4)
-        raises(function() nerv.pretrained("spec/fixtures/wav2vec2/base-ctc", { precision = "int8" }) end, "for Whisper")
     end)
 
     it("hears nothing in silence", function()

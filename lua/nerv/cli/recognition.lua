@@ -33,7 +33,7 @@ function recognition.parser(name, description)
     parser:option("--language", "For Whisper, such as de. Detected by default."):argname("CODE")
     parser:option("--device", "host, cuda or auto.", "auto"):choices({ "auto", "host", "cuda" }):argname("NAME")
     parser
-        :option("--precision", "Of products on a GPU; int8 is for Whisper on the host.")
+        :option("--precision", "How far to round the factors of products; int8 is for the host.")
         :choices({ "fp32", "tf32", "bf16", "int8" })
         :argname("NAME")
     parser:option("--layers", "A Lua file to run first, which defines the model's own layers."):argname("FILE")

@@ -80,13 +80,18 @@ function Arena:plan_for(program, recorded, stages_all)
     for _, value in ipairs(program.inputs) do
         if Arena.stages(value, stages_all) then place(value) end
     end
+    local is_own_output = {}
+    for _, value in ipairs(stages_all and program.own_outputs or {}) do
+        is_own_output[value] = true
+    end
     for _, step in ipairs(program.steps) do
         for _, value in ipairs(step.stores) do
             local owner = value.within or value
-            if owner.op.run and not (owner.output or plan.places[owner]) then place(owner) end
+            local lies_here = owner.op.run and not owner.output or is_own_output[owner]
+            if lies_here and not plan.places[owner] then place(owner) end
         end
         for _, value in ipairs(step.releases) do
-            local own = not value.is_kept and plan.places[value]
+            local own = not (value.is_kept or value.output) and plan.places[value]
             if own then release(gaps, own.offset, own.bytes) end
         end
     end

@@ -38,4 +38,13 @@ function Cache:get(key, make, ...)
     return entry.value
 end
 
+---@param is_wanted fun(value: any): boolean
+function Cache:keep_only(is_wanted)
+    for key, entry in pairs(self.entries) do
+        if not is_wanted(entry.value) then
+            self.entries[key], self.size = nil, self.size - 1
+        end
+    end
+end
+
 return Cache

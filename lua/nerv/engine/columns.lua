@@ -23,6 +23,8 @@ local function is_side_by_side(value)
     return fits
 end
 
+columns.is_block, columns.is_side_by_side = is_block, is_side_by_side
+
 local function is_cast(value)
     return value.op == elementwise.CAST and matrix.device_of(value.Class) == matrix.device_of(value.inputs[1].Class)
 end

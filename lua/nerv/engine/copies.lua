@@ -1,14 +1,18 @@
--- Copies of parameters as the GPU's products read them: perhaps in BFloat16, and padded with zeros.
+-- Copies of parameters as products read them. The GPU's are perhaps in BFloat16, and padded with zeros. The host's are
+-- packed in panels.
 local class = require("nerv.class")
 local native = require("nerv.native")
 local precision = require("nerv.engine.precision")
 
 ---@class nerv.ParameterCopies
 ---@field private kept table<nerv.Matrix, { whole: nerv.Matrix, copy: nerv.Matrix, version: number? }>
+---@field private packed table<nerv.Matrix, { version: number, [string]: nerv.Matrix }>
 ---@overload fun(): nerv.ParameterCopies
 local Copies = class.internal("nerv.ParameterCopies")
 
-function Copies:__init() self.kept = setmetatable({}, { __mode = "k" }) end
+function Copies:__init()
+    self.kept, self.packed = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
+end
 
 ---Makes the copy, or makes it anew if anything but a program has touched the original.
 ---@param original nerv.Matrix
@@ -37,5 +41,27 @@ function Copies:of(original)
     local kept = self.kept[original]
     if kept then return kept.copy, kept.whole end
 end
+
+---The panels of a matrix. They are made anew if anything but a program has touched it.
+---@param original nerv.Matrix
+---@param is_turned boolean
+---@param groups integer
+---@param rounding string
+---@return nerv.Matrix
+function Copies:panels(original, is_turned, groups, rounding)
+    local forms, form = self.packed[original], (is_turned and "T" or "N") .. groups .. rounding
+    if not forms or forms.version ~= native.core.version(original) then
+        forms = {}
+        self.packed[original] = forms
+    end
+    if not forms[form] then
+        forms[form] = native.panels.pack(original, is_turned, groups, rounding)
+        self:mark_panels(original)
+    end
+    return forms[form]
+end
+
+---@param original nerv.Matrix
+function Copies:mark_panels(original) self.packed[original].version = native.core.version(original) end
 
 return Copies

@@ -204,6 +204,7 @@ end
 ---The utterances' lengths, on the host.
 ---@return integer[]
 function Layout:list()
+    if trace.current then trace.current.has_read_lengths = true end
     if not self.known then
         self.known = self.find()
         local name = table.concat(self.known, " ") .. " "
@@ -255,7 +256,7 @@ end
 ---@return nerv.Layout
 function Layout:after(window)
     if windows.keeps_frames(window) then return self end
-    local function lengths() return windows.lengths_after(window, self:list()) end
+    local function lengths() return windows.lengths_after(window, self.known or self:list()) end
     local function make(total)
         -- A capacity that follows from this one's adds no graphs.
         local gain = math.max(0, window.left + window.right - windows.span(window) + window.stride)
@@ -266,7 +267,12 @@ function Layout:after(window)
         return layout
     end
     if self.is_lone then return layouts.lone(windows.frames_from(window, self.capacity), self.device) end
-    if self.known then return interned(lengths(), self.device, make) end
+    if self.known then
+        local current, layout = trace.current, interned(lengths(), self.device, make)
+        current.derivations = current.derivations or {}
+        table.insert(current.derivations, { from = self, window = window, to = layout })
+        return layout
+    end
     local name = table.concat(windows.as_settings(window, {}), " ")
     self.derived[name] = self.derived[name] or make()
     return self.derived[name]
@@ -292,6 +298,45 @@ function Layout:times(factor)
     local name = "times " .. factor
     self.derived[name] = self.derived[name] or new_layout(self.count, factor * self.capacity, false, self.device)
     return self.derived[name]
+end
+
+local function are_equal(a, b)
+    for k, length in ipairs(a) do
+        if length ~= b[k] then return false end
+    end
+    return true
+end
+
+---Gives a whole trace the lengths of one that has only its inputs so far, in layouts of the same sizes. It declines if
+---the layers might have recorded something else for those lengths.
+---@param whole nerv.Trace
+---@param begun nerv.Trace
+---@return boolean
+function layouts.follow(whole, begun)
+    local lengths_of = {}
+    local function settle(layout, lengths)
+        local is_fixed = layout.is_per_utterance or whole.has_read_lengths
+        local settled_as = lengths_of[layout] or is_fixed and layout.known
+        lengths_of[layout] = lengths
+        if settled_as then return are_equal(settled_as, lengths) end
+        if not layout.has_tail and select(2, layouts.measure(lengths)) ~= layout.capacity then return false end
+        -- Some ops refuse an utterance without frames.
+        for _, length in ipairs(lengths) do
+            if length == 0 then return false end
+        end
+        return true
+    end
+    for k, layout in ipairs(begun.layouts) do
+        if not settle(whole.layouts[k], layout.known) then return false end
+    end
+    for _, step in ipairs(whole.derivations or {}) do
+        local before = lengths_of[step.from] or step.from.known
+        if not settle(step.to, windows.lengths_after(step.window, before)) then return false end
+    end
+    for layout, lengths in pairs(lengths_of) do
+        layout.known = lengths
+    end
+    return true
 end
 
 return layouts

@@ -6,11 +6,13 @@ local errors = require("nerv.errors")
 local fuse = require("nerv.engine.fuse")
 local lower_chain = require("nerv.engine.chain")
 local matrix = require("nerv.matrix")
+local listing = require("nerv.engine.listing")
 local native = require("nerv.native")
 local precision = require("nerv.engine.precision")
 local products = require("nerv.engine.rules.products")
 local profile = require("nerv.classic.profile")
 local schedule = require("nerv.engine.schedule")
+local shortcuts = require("nerv.engine.shortcuts")
 local trace = require("nerv.engine.trace")
 local values = require("nerv.engine.values")
 
@@ -39,6 +41,8 @@ local values = require("nerv.engine.values")
 ---@field parts nerv.ProgramPart[]
 ---@field numbers { source: integer, cell: nerv.Matrix, last: number? }[]
 ---@field copied nerv.Value[] the copies of parameters that it reads
+---@field packed nerv.Value[] and the panels
+---@field own_outputs nerv.Value[] those that a graph leaves in the arena
 ---@field inputs nerv.Value[]
 ---@field is_foreign boolean it runs a script's code
 ---@field is_on_gpu boolean all of it
@@ -65,8 +69,16 @@ local function settle(step)
     if step.members then lower_chain(step) end
 end
 
+local function rewritten(recorded, goal)
+    local order = values.of(recorded, goal)
+    if goal.is_inference then order = values.needed(shortcuts.for_products(order, recorded.precision)) end
+    order = precision.apply(order, recorded.precision)
+    return columns.apply(values.needed(goal.is_inference and shortcuts.for_sums(order) or order))
+end
+
 function Program:__init(recorded, goal)
-    local order = columns.apply(values.needed(precision.apply(values.of(recorded, goal), recorded.precision)))
+    local order = rewritten(recorded, goal)
+    self.packed, self.own_outputs = {}, {}
     self.steps = schedule.hoisted(fuse(order, can_fuse))
     self.numbers, self.copied, self.inputs, self.is_foreign, self.is_on_gpu = {}, {}, {}, false, true
     self.parts = { { first = 1, last = #self.steps } }
@@ -83,6 +95,8 @@ function Program:__init(recorded, goal)
             table.insert(self.numbers, value)
         end
         if value.op == precision.COPY then table.insert(self.copied, value) end
+        if value.op == shortcuts.PANELS then table.insert(self.packed, value) end
+        if value.output and goal.is_inference then table.insert(self.own_outputs, value) end
         if value.op == trace.INPUT then table.insert(self.inputs, value) end
         self.is_foreign = self.is_foreign or value.op.is_foreign or false
         self.is_on_gpu = self.is_on_gpu and matrix.device_of(value.Class) == "cuda"
@@ -127,6 +141,9 @@ end
 function Program:mark(run)
     for _, value in ipairs(self.copied) do
         run.copies:mark(run.trace.nodes[value.inputs[1].source].matrix)
+    end
+    for _, value in ipairs(self.is_foreign and {} or self.packed) do
+        run.copies:mark_panels(run.trace.nodes[value.inputs[1].source].matrix)
     end
 end
 
@@ -270,6 +287,24 @@ function Program:run(run)
         self:queue(run, part)
         self:conclude(run, part)
     end
+end
+
+-- Each value comes from the device's pool, and goes back after its last use.
+local POOL = {
+    take = function(_, value, nrow, ncol) return native.engine.unset(value.Class, nrow, ncol) end,
+    give_back = function(_, value, m)
+        if not value.is_kept then m:free() end
+    end,
+}
+
+---A whole run that keeps no memory.
+---@param run nerv.Run it gains the memory
+function Program:run_in_pool(run)
+    run.memory = POOL
+    listing.note(self, run.trace)
+    self:refresh(run)
+    self:run(run)
+    self:mark(run)
 end
 
 return Program

@@ -1,4 +1,4 @@
--- Runs the programs of a training loop: in one arena, and on the GPU as a graph from the second time on.
+-- Runs the programs of a training loop, or of inference: in one arena, and on the GPU as a graph from the second time on.
 local Arena = require("nerv.engine.arena")
 local Cache = require("nerv.engine.cache")
 local Copies = require("nerv.engine.copies")
@@ -23,50 +23,83 @@ require("nerv.engine.rules")
 
 ---@class nerv.Replayer
 ---@field copies nerv.ParameterCopies
----@field private arena nerv.Arena
+---@field arena nerv.Arena
 ---@field private programs nerv.Cache
 ---@field private instances nerv.Cache
 ---@field private workspace nerv.Matrix? that the graphs share for their products
----@overload fun(device: nerv.Device): nerv.Replayer
+---@field private last_seen table<nerv.MatrixParam, nerv.Matrix>
+---@overload fun(device: nerv.Device, programs_kept: integer?, instances_kept: integer?): nerv.Replayer
 local Replayer = class.internal("nerv.Replayer")
 
 local PROGRAMS_KEPT, INSTANCES_KEPT = 128, 512
 
-function Replayer:__init(device)
-    self.arena, self.copies = Arena(device), Copies()
-    self.programs, self.instances = Cache(PROGRAMS_KEPT), Cache(INSTANCES_KEPT)
+function Replayer:__init(device, programs_kept, instances_kept)
+    self.arena, self.copies, self.last_seen = Arena(device), Copies(), setmetatable({}, { __mode = "k" })
+    self.programs, self.instances = Cache(programs_kept or PROGRAMS_KEPT), Cache(instances_kept or INSTANCES_KEPT)
+end
+
+---@private
+function Replayer:drop_unreachable_instances()
+    local is_kept = {}
+    for _, entry in pairs(self.programs.entries) do
+        is_kept[entry.value] = true
+    end
+    self.instances:keep_only(function(instance) return is_kept[instance.program] end)
 end
 
 ---@param recorded nerv.Trace
 ---@param extras any[] whatever else the goal depends on
----@param find_goal fun(): nerv.Goal called only for a trace of a new kind; the program keeps it as `goal`
----@param may_capture boolean
----@return nerv.Instance
-function Replayer:instance_for(recorded, extras, find_goal, may_capture)
-    local sizes = { may_capture and 1 or 0 }
-    for k, layout in ipairs(recorded.layouts) do
-        sizes[k + 1] = layout.capacity
-    end
-    local program = self.programs:get(key_of(recorded, extras), function()
+---@param find_goal fun(): nerv.Goal called only for a trace of a new kind
+---@return nerv.Program
+function Replayer:program_for(recorded, extras, find_goal)
+    local layout_count = #recorded.layouts
+    return self.programs:get(key_of(recorded, extras), function()
         local goal = find_goal()
-        assert(#recorded.layouts == #sizes - 1, "the gradient needs a layout that the key does not hold")
+        assert(#recorded.layouts == layout_count, "the gradient needs a layout that the key does not hold")
+        self:drop_unreachable_instances()
         local made = Program(recorded, goal)
         made.notes, made.name = goal.notes, tostring(made)
         return made
     end)
-    return self.instances:get(program.name .. table.concat(sizes, " "), function()
+end
+
+---@param program nerv.Program
+---@param recorded nerv.Trace gives the sizes
+---@param may_capture boolean
+---@return nerv.Instance
+function Replayer:instance_of(program, recorded, may_capture)
+    local sizes = { may_capture and 1 or 0 }
+    for k, layout in ipairs(recorded.layouts) do
+        sizes[k + 1] = layout.capacity
+    end
+    return self.instances:get(program.name .. " " .. table.concat(sizes, " "), function()
         local captures = may_capture and program.is_on_gpu
         return { program = program, may_capture = captures, plan = self.arena:plan_for(program, recorded, captures) }
     end)
+end
+
+---Every instance loses its graphs, and this field.
+---@private
+function Replayer:forget(field)
+    for _, entry in pairs(self.instances.entries) do
+        entry.value[field], entry.value.graphs = nil, nil
+    end
+end
+
+-- The graphs of other sizes would keep a replaced matrix alive.
+---@private
+function Replayer:note_parameter(node)
+    local before = self.last_seen[node.param]
+    if rawequal(before, node.matrix) then return end
+    self.last_seen[node.param] = node.matrix
+    if before then self:forget("assumed") end
 end
 
 ---@private
 function Replayer:make_room(instance, recorded)
     local arena = self.arena
     if not arena:holds(instance.plan.bytes) then
-        for _, entry in pairs(self.instances.entries) do
-            entry.value.staged, entry.value.graphs = nil, nil
-        end
+        self:forget("staged")
         arena:grow(instance.plan.bytes)
     end
     arena.plan = instance.plan
@@ -114,12 +147,18 @@ function Replayer:run(instance, run, assumed, finish)
     listing.note(program, run.trace)
     for _, value in ipairs(program.inputs) do
         local node, out = nodes[value.source], instance.staged[value]
-        if value.is_parameter then table.insert(assumed, node.matrix) end
+        if value.is_parameter then
+            assumed[#assumed + 1] = node.matrix
+            self:note_parameter(node)
+        end
         if out and (node.value or node.matrix) then
             out:copy_from(node.value or node.matrix)
         elseif out then
             node.write(out)
         end
+    end
+    for _, value in ipairs(instance.may_capture and program.own_outputs or {}) do
+        run.outputs[value.output] = self.arena:take(value, Program.extent_of(value, run.trace))
     end
     program:refresh(run)
     for _, value in ipairs(program.copied) do

@@ -4,7 +4,6 @@ local Copies = require("nerv.engine.copies")
 local Program = require("nerv.engine.program")
 local class = require("nerv.class")
 local key_of = require("nerv.engine.key")
-local listing = require("nerv.engine.listing")
 local native = require("nerv.native")
 local trace = require("nerv.engine.trace")
 local tree = require("nerv.engine.tree")
@@ -18,14 +17,6 @@ require("nerv.engine.rules")
 local Runner = class.internal("nerv.Runner")
 
 local PROGRAMS_KEPT = 16
-
--- Each value comes from the device's pool, and goes back after its last use.
-local POOL = {
-    take = function(_, value, nrow, ncol) return native.engine.unset(value.Class, nrow, ncol) end,
-    give_back = function(_, value, m)
-        if not value.is_kept then m:free() end
-    end,
-}
 
 function Runner:__init()
     self.programs, self.copies = Cache(PROGRAMS_KEPT), Copies()
@@ -43,12 +34,12 @@ local function run(runner, recorded, nodes, effects, hear_of_gradients)
         key_of(recorded, extras),
         function() return Program(recorded, { outputs = nodes, effects = effects }) end
     )
-    local context = { trace = recorded, outputs = outputs, memory = POOL, copies = runner.copies }
-    context.hear_of_gradients = hear_of_gradients
-    listing.note(program, recorded)
-    program:refresh(context)
-    program:run(context)
-    program:mark(context)
+    program:run_in_pool({
+        trace = recorded,
+        outputs = outputs,
+        copies = runner.copies,
+        hear_of_gradients = hear_of_gradients,
+    })
     return outputs
 end
 

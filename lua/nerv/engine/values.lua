@@ -108,6 +108,7 @@ end
 ---@class nerv.Goal
 ---@field outputs nerv.Node[] each is written to a matrix of the caller's
 ---@field effects nerv.Node[]? are run for what they do
+---@field is_inference boolean? no parameter changes as it runs, and a graph leaves the outputs in the arena
 ---@field notes table? what the program's maker wants to keep with it
 ---@field roomy table<integer, boolean>? the outputs whose matrices are padded as products want
 

@@ -53,6 +53,10 @@ end
 ---@type table<string, function>
 DefinedLayer._BODIES = setmetatable({}, { __index = defined_on_first_use })
 
+---Those of them that were declared pure.
+---@type table<function, boolean>
+DefinedLayer._IS_PURE = setmetatable({}, { __mode = "k" })
+
 local function list_sublayers(layer)
     layer._sublayers = {}
     for _, name in ipairs(layer._names) do
@@ -240,6 +244,7 @@ end
 local function call_body(layer, ...)
     local current, training = trace.current, layer.training
     layer.training, current.has_run_script = current.training, true
+    current.has_run_impure = current.has_run_impure or not DefinedLayer._IS_PURE[layer._body]
     return in_mode_again(layer, training, pcall(trace.call_script, layer._body, ...))
 end
 
@@ -331,6 +336,7 @@ derive_classic_methods(DefinedLayer)
 
 -- A network inside another.
 function DefinedLayer._BODIES.network(layer, x) return call.in_turn(layer._sublayers, x) end
+DefinedLayer._IS_PURE[DefinedLayer._BODIES.network] = true
 
 ---Layers in a row, as one layer.
 ---@param id string

@@ -32,7 +32,7 @@ local attending = define("nn.attention", function(self, x, memory)
     local options =
         { heads = conf.heads, positions = positions, causal = conf.causal, window = conf.window, chunk = conf.chunk }
     return self:layer("mix", affine(width))(attention(q, k, v, options))
-end)
+end, { pure = true })
 
 ---@class nerv.AttentionLayerOptions: nerv.MakerOptions, nerv.ReachOptions
 ---@field heads integer? 1 by default

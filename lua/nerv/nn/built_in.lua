@@ -13,7 +13,7 @@ return function(kind, rules, defaults, forward)
     for option, rule in pairs(rules) do
         all_rules[option] = rule
     end
-    local make = define(name, forward)
+    local make = define(name, forward, { pure = true })
     return function(options, arguments)
         local conf = checks.options(name, options, all_rules, defaults)
         for key, value in pairs(arguments or {}) do

@@ -8,6 +8,11 @@ local NAME = checks.rule(
     function(name) return type(name) == "string" and name:find("^[%a_][%w_.]*$") end
 )
 
+---@class nerv.DefineOptions
+---@field pure boolean? the function reads nothing but its arguments and `self`, so `net:forward` need not always call it
+
+local OPTIONS = { pure = checks.flag }
+
 ---A kind of layer, from its forward pass on one utterance. It returns a function like `nn.affine`, which takes a table
 ---for `self.conf` and gives a maker. nerv supplies the gradient and the batch. Define it before loading such a model.
 ---```lua
@@ -20,11 +25,13 @@ local NAME = checks.rule(
 ---```
 ---@param name string starts the ids of its layers, and stands for the function in saved models
 ---@param forward fun(self: nerv.DefinedLayer, ...: any): ...
+---@param options nerv.DefineOptions?
 ---@return fun(conf: table?): nerv.LayerMaker
-local function define(name, forward)
+local function define(name, forward, options)
     checks.value("nn.define", "the name", name, NAME)
     checks.value("nn.define", "the second argument", forward, checks.callback)
     if name == "network" then errors.raise('nn.define: the name "network" is that of a network inside another') end
+    if checks.options("nn.define", options, OPTIONS).pure then DefinedLayer._IS_PURE[forward] = true end
     DefinedLayer._BODIES[name] = forward
     return function(conf)
         conf = checks.value(name, "the argument", conf or {}, checks.table)

@@ -10,7 +10,7 @@ local feed_forward = define("nn.feed_forward", function(self, x)
     x = self:layer("up", nn.affine(4 * width))(x)
     x = nn.dropout(conf.dropout)(x[conf.activation](x))
     return self:layer("down", nn.affine(width))(x)
-end)
+end, { pure = true })
 
 local self_attention = define("nn.self_attention", function(self, x)
     local conf = self.conf
@@ -18,7 +18,7 @@ local self_attention = define("nn.self_attention", function(self, x)
     options.causal, options.window, options.chunk = conf.causal, conf.window, conf.chunk
     x = self:layer("norm", nn.layer_norm())(x)
     return self:layer("heads", nn.attention(options))(x)
-end)
+end, { pure = true })
 
 -- Where attention does not wait for later frames, neither do the convolutions.
 local function padding(conf) return (conf.causal or conf.chunk) and "causal" or "same" end
@@ -30,7 +30,7 @@ local convolution = define("nn.convolution", function(self, x)
     x = self:layer("depthwise", nn.tdnn(width, { kernel = conf.kernel, groups = width, padding = padding(conf) }))(x)
     x = self:layer("inner_norm", nn.layer_norm())(x):silu()
     return self:layer("narrow", nn.affine(width))(x)
-end)
+end, { pure = true })
 
 local conformer_block = define("nn.conformer_block", function(self, x)
     local conf, drop = self.conf, nn.dropout(self.conf.dropout)
@@ -40,13 +40,13 @@ local conformer_block = define("nn.conformer_block", function(self, x)
     x = x + drop(self:layer("convolution", convolution(conf))(x))
     x = x + 0.5 * drop(self:layer("second", half_step)(x))
     return self:layer("norm", nn.layer_norm())(x)
-end)
+end, { pure = true })
 
 local transformer_block = define("nn.transformer_block", function(self, x)
     local conf, drop = self.conf, nn.dropout(self.conf.dropout)
     x = x + drop(self:layer("attention", self_attention(conf))(x))
     return x + drop(self:layer("feed_forward", feed_forward({ activation = "gelu", dropout = conf.dropout }))(x))
-end)
+end, { pure = true })
 
 local function through_blocks(self, kind, x)
     for k = 1, self.conf.blocks do

@@ -1,4 +1,4 @@
--- `net:forward`: a network's output in evaluation mode. It keeps nothing but its programs.
+-- `net:forward`: a network's output in evaluation mode.
 local call = require("nerv.layers.call")
 local checks = require("nerv.checks")
 local cuda = require("nerv.cuda")
@@ -7,6 +7,7 @@ local errors = require("nerv.errors")
 local inputs = require("nerv.nn.inputs")
 local layouts = require("nerv.engine.layout")
 local matrix = require("nerv.matrix")
+local native = require("nerv.native")
 local products = require("nerv.engine.rules.products")
 local support = require("nerv.layers.support")
 local trace = require("nerv.engine.trace")
@@ -14,7 +15,7 @@ local tree = require("nerv.engine.tree")
 local utterances = require("nerv.nn.utterances")
 
 local OPTIONS =
-    { upto = checks.string, lengths = utterances.LENGTHS, precision = checks.one_of("fp32", "tf32", "bf16") }
+    { upto = checks.string, lengths = utterances.LENGTHS, precision = checks.one_of("fp32", "tf32", "bf16", "int8") }
 
 local function layers_up_to(net, id)
     local ids = {}
@@ -25,12 +26,50 @@ local function layers_up_to(net, id)
     errors.raise("forward: there is no layer %s; the layers are %s", id, table.concat(ids, ", "))
 end
 
----Traces `record()`, and gives its nodes, and their matrices.
-local function run(net, precision, record)
-    local recorded = trace.new({ training = false, precision = precision })
-    local output = cuda.with_precision(precision or products.precision(), trace.within, recorded, record)
-    local nodes = tree.leaves(output)
-    return output, nodes, net._runner:run(recorded, nodes)
+local function pads(layers)
+    for _, layer in ipairs(layers) do
+        if not support.is_traceable(layer) or pads(support.sublayers(layer)) then return true end
+    end
+    return false
+end
+
+-- To the ops, int8 is a bf16 that the host takes further.
+local function for_ops(precision) return precision == "int8" and "bf16" or precision or products.precision() end
+
+---Gives the traced output for an input, its nodes, and their matrices. On the GPU sizes are rounded up, so that few
+---graphs serve them all, and the next run may then overwrite those matrices.
+---@param how { lengths: integer[]?, is_lone: boolean?, finish: function? } `finish` changes each node of the output
+local function run(net, layers, precision, given, how)
+    local is_gpu, is_traceable = net.device == "cuda", not pads(layers)
+    local recorded = trace.new({
+        training = false,
+        precision = precision or is_gpu and products.precision() or nil,
+        rounds = is_gpu and is_traceable and not native.cuda.is_capturing(),
+    })
+    recorded.is_lone = how.is_lone and not recorded.rounds
+    local function body(x)
+        local output = cuda.with_precision(for_ops(precision), call.in_turn, layers, x)
+        return how.finish and tree.map(output, how.finish) or output
+    end
+    local x = trace.within(recorded, inputs.traced, given, how.lengths, net.device)
+    return net._inference:call(
+        recorded,
+        body,
+        x,
+        is_traceable and not how.finish and #layers .. for_ops(precision) or nil
+    )
+end
+
+---The results as the caller's own, without spare rows.
+local function handed_over(output, nodes, results)
+    for k, y in ipairs(nodes) do
+        if y.trace.rounds then
+            local all = results[k]
+            results[k] = all:rows(0, y.layout and y.layout.has_tail and y.layout:total() or y.height):clone()
+            all:free()
+        end
+    end
+    return tree.filled(output, results)
 end
 
 ---@return nerv.Layout
@@ -40,34 +79,20 @@ local function layout_of(y)
 end
 
 local function on_one(net, layers, x, precision)
-    local output, _, results = run(net, precision, function()
-        trace.current.is_lone = true
-        return call.in_turn(layers, inputs.traced(inputs.map(x, function(m) return { m } end), nil, net.device))
-    end)
-    return tree.filled(output, results)
+    local lists = inputs.map(x, function(m) return { m } end)
+    return handed_over(run(net, layers, precision, lists, { is_lone = true }))
 end
 
 local function on_padded(net, layers, x, lengths, precision)
     local after, frames =
         {}, tree.leaves(net:_frames_after(layers, inputs.map(x, function(m) return m:nrow() / #lengths end)))
-    local output, _, results = run(net, precision, function()
-        return tree.map(call.in_turn(layers, inputs.traced(x, lengths, net.device)), function(y)
-            local layout = layout_of(y)
-            table.insert(after, layouts.column(layout:list()))
-            return engine_utterances.padded(
-                y,
-                layout:padded(math.max(frames[#after], (layouts.measure(layout:list()))))
-            )
-        end)
-    end)
-    return tree.filled(output, results), tree.filled(output, after)
-end
-
-local function pads(layers)
-    for _, layer in ipairs(layers) do
-        if not support.is_traceable(layer) or pads(support.sublayers(layer)) then return true end
+    local function padded(y)
+        local layout = layout_of(y)
+        table.insert(after, layouts.column(layout:list()))
+        return engine_utterances.padded(y, layout:padded(math.max(frames[#after], (layouts.measure(layout:list())))))
     end
-    return false
+    local output, nodes, results = run(net, layers, precision, x, { lengths = lengths, finish = padded })
+    return handed_over(output, nodes, results), tree.filled(output, after)
 end
 
 -- Beyond this many rows, a batch for layers that pad may not be mostly padding.
@@ -96,11 +121,7 @@ local function on_list(net, layers, lists, precision)
             return tree.map(group, function(b) return list[b] end)
         end)
         local nodes, results
-        output, nodes, results = run(
-            net,
-            precision,
-            function() return call.in_turn(layers, inputs.traced(own, nil, net.device)) end
-        )
+        output, nodes, results = run(net, layers, precision, own, {})
         for k, y in ipairs(nodes) do
             local row, layout = 0, layout_of(y)
             found[k] = found[k] or {}
@@ -138,8 +159,7 @@ local function within_trace(net, layers, x, settings)
     )
     local training = current.training
     current.training = false
-    local succeeded, result =
-        pcall(cuda.with_precision, settings.precision or products.precision(), call.in_turn, layers, x)
+    local succeeded, result = pcall(cuda.with_precision, for_ops(settings.precision), call.in_turn, layers, x)
     current.training = training
     if not succeeded then error(result, 0) end
     return result
@@ -152,6 +172,7 @@ end
 ---@return any lengths
 return function(net, x, options)
     local settings = checks.options("forward", options, OPTIONS)
+    if settings.precision == "int8" and net.device ~= "host" then errors.raise('forward: "int8" is for the host') end
     local layers = settings.upto and layers_up_to(net, settings.upto) or net._layers
     if is_traced(net, x) then return within_trace(net, layers, x, settings) end
     x = inputs.widened(net.dim_in, inputs.by_name("forward", x))

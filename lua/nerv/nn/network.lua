@@ -1,5 +1,5 @@
 -- A network: layers in a row, on one device.
-local Runner = require("nerv.engine.runner")
+local Inference = require("nerv.engine.inference")
 local Stream = require("nerv.nn.stream")
 local assembly = require("nerv.nn.assembly")
 local call = require("nerv.layers.call")
@@ -29,7 +29,7 @@ local tree = require("nerv.engine.tree")
 ---@field tokenizer nerv.Tokenizer? turns its labels into text; `fit` on a corpus with transcripts sets it
 ---@field metadata table the user's own, saved with the model; `fit` may set `class_frame_counts` and `ctc_blank`
 ---@field _layers nerv.Layer[]
----@field _runner nerv.Runner
+---@field _inference nerv.Inference
 ---@overload fun(layers: nerv.Layer[], device: nerv.Device, extras: table): nerv.Network
 local Network = class.internal("nerv.Network")
 
@@ -41,7 +41,7 @@ local NETWORK = class.rule("nerv.Network")
 function Network:__init(layers, device, extras)
     support.require_chain(layers)
     assembly.separate_ids(layers)
-    self._layers, self._runner, self.device = layers, Runner(), device
+    self._layers, self._inference, self.device = layers, Inference(layers, device), device
     self.dim_in, self.dim_out = support.takes(layers[1]), support.gives(layers[#layers])
     self.transform, self.metadata = extras.transform, extras.metadata or {}
     -- Refuses two parameters with one id.
@@ -94,7 +94,7 @@ function Network:__call__(x) return call.directly(self._record, self, x) end
 ---@class nerv.ForwardOptions
 ---@field upto string? the id of the last layer to run
 ---@field lengths integer[]|nerv.Matrix|nil of the utterances in a batch that `nn.pack` made
----@field precision "fp32"|"tf32"|"bf16"|nil of the products on the GPU, as for a trainer
+---@field precision "fp32"|"tf32"|"bf16"|"int8"|nil how far the factors of products may be rounded; "int8" is for the host
 
 ---Runs the network in evaluation mode, and returns a new matrix on its device.
 ---A list of utterances runs as one batch, and gives a list. A batch with `lengths` gives a batch and its lengths.

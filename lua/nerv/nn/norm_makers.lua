@@ -6,6 +6,7 @@ local channels = require("nerv.layers.channels")
 local checks = require("nerv.checks")
 local maker = require("nerv.nn.maker")
 local parameters = require("nerv.nn.parameters")
+local trace = require("nerv.engine.trace")
 
 local makers = {}
 
@@ -50,6 +51,7 @@ function makers.rms_norm(options) return rms_norm(options) end
 ---@field channels integer? that lie side by side in a frame, as after `nn.conv2d`; by default each column is one
 
 local group_norm = built_in("group_norm", { epsilon = EPSILON, channels = checks.count }, DEFAULTS, function(self, x)
+    x = trace.operand("nn.group_norm", x)
     local groups, width = self.conf.groups, x:ncol()
     local count = self.conf.channels or width
     channels.share("nn.group_norm", "channels", count, width)

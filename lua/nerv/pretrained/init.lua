@@ -15,7 +15,7 @@ local ARCHITECTURES = {
 
 ---@class nerv.PretrainedOptions
 ---@field device "auto"|nerv.Device|nil "auto", the default, is the GPU if there is one
----@field precision "fp32"|"tf32"|"bf16"|"int8"|nil of the products on a GPU; "int8" is for Whisper on the host
+---@field precision "fp32"|"tf32"|"bf16"|"int8"|nil how far the factors of products may be rounded; "int8" is for the host
 
 local OPTIONS = { device = placement.DEVICE, precision = checks.one_of("fp32", "tf32", "bf16", "int8") }
 
@@ -44,7 +44,6 @@ local function pretrained(name, options)
     local folder = open_folder(name)
     local rules = { model_type = Folder.only(unpack(checks.sorted_keys(ARCHITECTURES))) }
     local kind = folder:settings("config.json", rules).model_type
-    if is_int8 and kind ~= "whisper" then folder:refuse('"int8" is for Whisper') end
     local build = require(ARCHITECTURES[kind])
     local succeeded, model = pcall(build, folder, settings)
     folder:close()

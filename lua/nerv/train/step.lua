@@ -229,7 +229,8 @@ function Step:instance_for(found, weights, buckets)
     if current.has_scripts_gradients then find_goal() end
     local may_capture = buckets and not (current.uncapturable or current.has_read)
     local extras = { buckets ~= nil, descends, exchanged, scores.index, sums and sums.index or 0 }
-    local instance = self.replayer:instance_for(current, extras, find_goal, may_capture or false)
+    local program = self.replayer:program_for(current, extras, find_goal)
+    local instance = self.replayer:instance_of(program, current, may_capture or false)
     instance.kept = instance.kept or { scores.Class(scores.height, scores.width), sums and sums.Class(1, sums.width) }
     return instance
 end

@@ -15,7 +15,7 @@ local EXPAND = {
 }
 broadcast.EXPAND = EXPAND
 
-local SPREAD = {
+broadcast.SPREAD = {
     name = "spread",
     fuses = "take",
     reads_little = true,
@@ -41,7 +41,7 @@ broadcast.COLUMN_SUMS = {
     gradient = expanded_gradient,
 }
 
-local UTTERANCE_SUMS = {
+broadcast.UTTERANCE_SUMS = {
     name = "utterance_sum",
     run = function(out, inputs) native.packed.utterance_sum(out, inputs[1], inputs[2]) end,
     gradient = expanded_gradient,
@@ -59,7 +59,7 @@ end
 
 ---@param x nerv.Node a batch
 ---@return nerv.Node
-function broadcast.utterance_sums(x) return broadcast.by_utterance(UTTERANCE_SUMS, x) end
+function broadcast.utterance_sums(x) return broadcast.by_utterance(broadcast.UTTERANCE_SUMS, x) end
 
 ---`x`, or if it has a row for each utterance, that row at each of the utterance's frames.
 ---@param x nerv.Node
@@ -68,7 +68,7 @@ function broadcast.utterance_sums(x) return broadcast.by_utterance(UTTERANCE_SUM
 function broadcast.spread(x, rows)
     if not x.layout or x.layout == rows then return x end
     ---@cast rows nerv.Layout
-    return trace.node(SPREAD, { x, rows:row_map("owners", rows) }, rows, x.width, x.Class)
+    return trace.node(broadcast.SPREAD, { x, rows:row_map("owners", rows) }, rows, x.width, x.Class)
 end
 
 ---@param x nerv.Node

@@ -56,6 +56,7 @@ local function window_op(name)
 end
 
 local UNFOLD, FOLD = window_op("unfold"), window_op("fold")
+utterances.UNFOLD = UNFOLD
 
 local function through(op, x, layout, width, settings)
     return trace.node(op, { x, layout:starts(), x.layout:starts() }, layout, width, x.Class, settings)

@@ -8,7 +8,7 @@ local function norm(self, name) return self:layer(name, nn.layer_norm({ epsilon 
 layers.normalize = nn.define("wav2vec2.normalize", function(_, samples)
     local centred = samples - samples:colmean()
     return centred / (centred:pow(2):colmean() + 1e-7):sqrt()
-end)
+end, { pure = true })
 
 layers.features = nn.define("wav2vec2.features", function(self, x)
     local conf = self.conf
@@ -21,12 +21,12 @@ layers.features = nn.define("wav2vec2.features", function(self, x)
         x = x:gelu()
     end
     return x
-end)
+end, { pure = true })
 
 layers.projection = nn.define("wav2vec2.projection", function(self, x)
     if self.conf.norm then x = norm(self, "norm")(x) end
     return nn.dropout(self.conf.dropout)(self:layer("affine", nn.affine(self.conf.width))(x))
-end)
+end, { pure = true })
 
 layers.positions = nn.define("wav2vec2.positions", function(self, x)
     local conf = self.conf
@@ -34,7 +34,7 @@ layers.positions = nn.define("wav2vec2.positions", function(self, x)
     local conv = nn.tdnn(x:ncol(), { kernel = conf.kernel, groups = conf.groups, padding = padding })
     x = x + self:layer("conv", conv)(x):gelu()
     return nn.dropout(conf.dropout)(conf.norm_first and x or norm(self, "norm")(x))
-end)
+end, { pure = true })
 
 layers.block = nn.define("wav2vec2.block", function(self, x)
     local conf, drop = self.conf, nn.dropout(self.conf.dropout)
@@ -47,11 +47,12 @@ layers.block = nn.define("wav2vec2.block", function(self, x)
         x = conf.norm_first and x + drop(part(normalized(x))) or normalized(x + drop(part(x)))
     end
     return x
-end)
+end, { pure = true })
 
 layers.head = nn.define(
     "wav2vec2.head",
-    function(self, x) return self:layer("affine", nn.affine(self.conf.classes))(nn.dropout(self.conf.dropout)(x)) end
+    function(self, x) return self:layer("affine", nn.affine(self.conf.classes))(nn.dropout(self.conf.dropout)(x)) end,
+    { pure = true }
 )
 
 return layers

@@ -6,7 +6,8 @@ local network = {}
 -- A layer of its own, because `rows` takes one utterance at a time.
 local positions = nn.define(
     "whisper.positions",
-    function(self, x) return x + self:param("weight", self.conf.count, x:ncol(), 0):rows(0, x:nrow()) end
+    function(self, x) return x + self:param("weight", self.conf.count, x:ncol(), 0):rows(0, x:nrow()) end,
+    { pure = true }
 )
 
 -- With `memory`, the encoder's output, it is a block of the decoder.
@@ -18,11 +19,12 @@ local block = nn.define("whisper.block", function(self, x, memory)
     if memory then x = x + drop(self:layer("cross", nn.attention({ heads = conf.heads }))(normed("cross"), memory)) end
     local hidden = self:layer("up", nn.affine(conf.hidden))(normed("up")):gelu()
     return x + drop(self:layer("down", nn.affine(x:ncol()))(nn.dropout(conf.hidden_dropout)(hidden)))
-end)
+end, { pure = true })
 
 local listen = nn.define(
     "whisper.listen",
-    function(self, x) return { memory = self:layer("encoder", self.conf.encoder)(x.features), tokens = x.tokens } end
+    function(self, x) return { memory = self:layer("encoder", self.conf.encoder)(x.features), tokens = x.tokens } end,
+    { pure = true }
 )
 
 local decoder = nn.define("whisper.decoder", function(self, input)
@@ -34,7 +36,7 @@ local decoder = nn.define("whisper.decoder", function(self, input)
         x = self:layer("block" .. k, block(conf.block))(x, input.memory)
     end
     return self:layer("norm", nn.layer_norm())(x) * embedding:trans()
-end)
+end, { pure = true })
 
 local function block_conf(config, side, id)
     return {

@@ -1,0 +1,52 @@
+// The inner loops behind host/panels.h. They work on a slab: at most `kSlabDepth` rows of one panel's weights.
+//
+// A row of a panel has `kPanelWidth` cells. A cell holds one Char, Half or Float, or if it is rounded, the BFloat16 of
+// two rows of the weights or the Byte of four, which is how the processor's dot products take them. A slab of Byte ends
+// with two rows of floats: the scale of each column, and its sum.
+#pragma once
+
+#include <array>
+
+#include "core/view.h"
+#include "host/panels.h"
+
+namespace nerv::host {
+
+inline constexpr Index kSlabDepth = 512, kStripRows = 6;
+
+constexpr Index weights_in_cell(Type type) {
+    if (type == Type::Byte) return 4;
+    return type == Type::BFloat16 ? 2 : 1;
+}
+
+/// The rows of a panel that hold so many rows of the weights.
+constexpr Index panel_rows(Type type, Index depth) {
+    return ceil_div(depth, weights_in_cell(type)) + (type == Type::Byte ? 2 * ceil_div(depth, kSlabDepth) : 0);
+}
+
+/// What some rows of the left factor have beside one slab.
+struct Strip {
+    // A little wider than the slab, so that the rows fall on different sets of the cache.
+    static constexpr Index kStride = kSlabDepth + 16;
+
+    alignas(64) float values[kStripRows][kStride];  ///< rounding packs each row in place, into cells
+    std::array<float, kStripRows> least, step;      ///< a Byte b stands for least + step b
+    Index nrow, depth;
+};
+
+struct PanelKernels {
+    /// Stores `depth` contiguous rows of `kPanelWidth` floats, which zeros follow to a whole cell. Tells whether the
+    /// numbers are as they should be: Char and Half may not change any.
+    bool (*pack)(const View& slab, const float* weights, Index depth);
+    /// Rounds a strip for slabs of this type.
+    void (*round)(Strip& strip, Type type);
+    /// Writes or adds the product to `out`, which may have fewer columns than the slab.
+    void (*multiply)(const View& out, const Strip& strip, const View& slab, bool adds);
+};
+
+const PanelKernels& panel_kernels();
+
+/// Whether this processor can multiply by slabs of BFloat16, or of Byte.
+bool has_dot_products(Type type);
+
+}  // namespace nerv::host
