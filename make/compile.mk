@@ -70,7 +70,8 @@ $(call objects,$(BIND_SOURCES)): private EXTRA_FLAGS := -fvisibility=hidden
 $(call objects,matrix/picture/canvas.cc): private EXTRA_FLAGS := $(CAIRO_INCLUDES)
 
 # The headers that NVRTC compiles are built into this one. Their checksum tells a compiler cache of a change.
-JIT_HEADERS := $(addprefix matrix/,jit/prelude.cuh jit/arguments.h kernels/draw.h cuda/math.cuh kernels/elementwise_formulas.h)
+JIT_HEADERS := $(addprefix matrix/,jit/prelude.cuh jit/product.cuh jit/arguments.h kernels/draw.h cuda/hopper.cuh \
+                                   cuda/math.cuh kernels/elementwise_formulas.h)
 $(call objects,matrix/jit/compiler.cc): $(JIT_HEADERS)
 $(call objects,matrix/jit/compiler.cc): private EXTRA_FLAGS = -DNERV_CUDA_LIBRARIES='"$(CUDA_ROOT)/lib64"' \
                                         -DNERV_HEADERS_SUM=$(firstword $(shell cat $(JIT_HEADERS) | cksum))

@@ -33,6 +33,8 @@ auto named(const std::string& name, const Choices& choices, Name name_of_choice)
 }
 
 // Lua counts slots and instructions from 1.
+int place(Index number) { return static_cast<int>(std::clamp<Index>(number, 0, 1 << 20)) - 1; }
+
 Instruction instruction_on_top(lua_State* state, BoundChain& bound) {
     static constexpr std::pair<const char*, Instruction::Kind> kKinds[] = {
         {"load", Instruction::load},         {"take", Instruction::take},
@@ -42,7 +44,6 @@ Instruction instruction_on_top(lua_State* state, BoundChain& bound) {
     static constexpr std::pair<const char*, Reduction> kReductions[] = {
         {"sum", Reduction::sum}, {"mean", Reduction::sum}, {"min", Reduction::min}, {"max", Reduction::max}};
     const auto first = [](const auto& pair) { return pair.first; };
-    const auto place = [](Index number) { return static_cast<int>(std::clamp<Index>(number, 0, 1 << 20)) - 1; };
 
     const Call stack(state);
     const Options given(stack, stack.count(),
@@ -74,7 +75,17 @@ Instruction instruction_on_top(lua_State* state, BoundChain& bound) {
     return step;
 }
 
-// new(Class, ncol, instructions)
+kernels::ChainedProduct product_at(const Call& call, int at) {
+    const Options given(call, at, {"slot", "a_slot", "b_slot", "depth", "transpose_b", "is_kept"});
+    return {.slot = place(given.integer("slot").value_or(0)),
+            .a_slot = place(given.integer("a_slot").value_or(0)),
+            .b_slot = place(given.integer("b_slot").value_or(0)),
+            .depth = given.integer("depth").value_or(0),
+            .transpose_b = given.flag("transpose_b").value_or(false),
+            .is_kept = given.flag("is_kept").value_or(false)};
+}
+
+// new(Class, ncol, instructions [, product])
 int make(Call& call) {
     constexpr Index kMaxWidth = Index{1} << 26;
     const MatrixClass kind = call.matrix_class(1, "the class");
@@ -89,6 +100,7 @@ int make(Call& call) {
         ops::append(bound->chain, instruction_on_top(call.L, *bound));
         lua_pop(call.L, 1);
     }
+    if (!call.is_absent(4)) ops::chain_product(bound->chain, product_at(call, 4));
     launch(kind.device(), kernels::PrepareChain{bound->chain});
     return call.push_object("chain", std::move(bound));
 }
@@ -118,19 +130,31 @@ int can_run(Call& call) {
     return call.push(answer);
 }
 
+// can_multiply(Class, depth, ncol)
+int can_multiply(Call& call) {
+    const Device device = call.matrix_class(1, "the class").device();
+    return call.push(ops::can_chain_product(device, call.integer(2, "the depth"), call.integer(3, "the width")));
+}
+
+std::string source(const Call& call) {
+    const Chain& chain = chain_of(call).chain;
+    return jit::source_of(chain, {.multiplies = chain.product.has_value()});
+}
+
 int architecture(const Call& call, int at) {
     return static_cast<int>(std::clamp<Index>(call.integer(at, "the architecture"), 0, 1000));
 }
 
 // compile(chain, architecture): the machine code that a GPU would run.
-int compile(Call& call) { return call.push(jit::compile(jit::source_of(chain_of(call).chain), architecture(call, 2))); }
+int compile(Call& call) { return call.push(jit::compile(source(call), architecture(call, 2))); }
 
 const Bindings kRegistered([] {
     define("chain", {{"new", make},
                      {"chain", run},
                      {"can_run", can_run},
+                     {"can_multiply", can_multiply},
                      {"can_compile", [](Call& call) { return call.push(jit::can_compile(architecture(call, 1))); }},
-                     {"source", [](Call& call) { return call.push(jit::source_of(chain_of(call).chain)); }},
+                     {"source", [](Call& call) { return call.push(source(call)); }},
                      {"compile", compile}});
 });
 

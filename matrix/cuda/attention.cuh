@@ -25,20 +25,6 @@ bool try_for_few_queries(const Attention& kernel);
 bool try_on_tensor_cores(const Attention& kernel);
 bool try_on_tensor_cores(const AttentionGradient& kernel);
 
-/// The last of the utterances 0 to `count` for which `holds`, found by a whole warp.
-template <class Holds>
-__device__ __forceinline__ int last_utterance(int count, const Holds& holds) {
-    int found = 0;
-    for (int left = count; left > 0;) {
-        const int step = (left + kWarp - 1) / kWarp;
-        const int ahead = static_cast<int>(threadIdx.x % kWarp + 1) * step;
-        const int passed = __popc(__ballot_sync(~0U, ahead <= left && holds(found + ahead))) * step;
-        found += passed;
-        left = min(step - 1, left - passed);
-    }
-    return found;
-}
-
 /// Pieces of kSide rows that each lie within one utterance, or in the tail. Utterance u's begin at slot
 /// start / kSide + u, which needs no sum over those before it, and leaves at most one slot of each empty.
 struct Slot {

@@ -9,8 +9,10 @@
 #include <thread>
 
 #include "core/library.h"
+#include "cuda/architecture.h"
 #include "cuda/brief_scratch.h"
 #include "cuda/early.cuh"
+#include "cuda/tensor_map.h"
 #include "jit/arguments.h"
 #include "jit/compiler.h"
 #include "jit/source.h"
@@ -18,6 +20,7 @@
 namespace nerv::cuda {
 namespace {
 
+using jit::Panel;
 using kernels::Chain;
 using kernels::Instruction;
 
@@ -42,15 +45,18 @@ int architecture() {
 // One source on one GPU. It is compiled on a thread of its own, and loaded when it is first launched.
 class Kernel {
 public:
-    Kernel(const std::string& source, int target)
-        : starts_early_(kStartsEarly && may_start_early() && target >= 90),
+    Kernel(const std::string& source, int target, int shared_bytes)
+        : starts_early_(kStartsEarly && may_start_early() && target >= jit::kHopper),
+          shared_bytes_(shared_bytes),
           code_(std::async(std::launch::async, compile, source, target)) {}
 
-    static Kernel& of(const std::string& source) {
+    static Kernel& of(const Chain& chain, jit::Variant variant) {
         static std::mutex mutex;
         static std::map<std::pair<int, std::string>, Kernel> all;
+        const std::string source = jit::source_of(chain, variant);
+        const int shared_bytes = variant.multiplies ? Panel::kSharedBytes : 0;
         const std::scoped_lock lock(mutex);
-        return all.try_emplace({active_device().gpu, source}, source, architecture()).first->second;
+        return all.try_emplace({active_device().gpu, source}, source, architecture(), shared_bytes).first->second;
     }
 
     CUfunction function() {
@@ -58,11 +64,26 @@ public:
             CUmodule module = nullptr;
             NERV_DRIVER(cuModuleLoadData, &module, code_.get().data());
             NERV_DRIVER(cuModuleGetFunction, &function_, module, jit::kKernelName);
+            NERV_DRIVER(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes_);
         });
         return function_;
     }
 
-    bool starts_early() const { return starts_early_; }
+    void start(dim3 grid, dim3 block, void** parameters) {
+        CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+        early.value.programmaticStreamSerializationAllowed = 1;
+        const CUlaunchConfig config{.gridDimX = grid.x,
+                                    .gridDimY = grid.y,
+                                    .gridDimZ = 1,
+                                    .blockDimX = block.x,
+                                    .blockDimY = block.y,
+                                    .blockDimZ = 1,
+                                    .sharedMemBytes = static_cast<unsigned>(shared_bytes_),
+                                    .hStream = active_stream(),
+                                    .attrs = &early,
+                                    .numAttrs = starts_early_ ? 1U : 0U};
+        NERV_DRIVER(cuLaunchKernelEx, &config, function(), parameters, nullptr);
+    }
 
 private:
     static std::string compile(const std::string& source, int target) {
@@ -73,6 +94,7 @@ private:
     }
 
     bool starts_early_;
+    int shared_bytes_;
     std::shared_future<std::string> code_;
     std::once_flag loaded_;
     CUfunction function_ = nullptr;
@@ -80,22 +102,26 @@ private:
 
 struct Prepared {
     Device device;
-    jit::Geometry geometry;
-    Kernel* aligned;
-    Kernel* unaligned = nullptr;  ///< compiled only if some view needs it
+    Kernel* variants[2][2] = {};  ///< each is compiled only if some run needs it
 };
+
+Kernel& kernel_for(const Chain& chain, jit::Variant variant) {
+    if (!chain.compiled || static_cast<const Prepared*>(chain.compiled.get())->device != active_device())
+        chain.compiled = std::make_shared<Prepared>(active_device());
+    Kernel*& kernel = static_cast<Prepared*>(chain.compiled.get())->variants[variant.is_aligned][variant.multiplies];
+    if (kernel == nullptr) kernel = &Kernel::of(chain, variant);
+    return *kernel;
+}
+
+// A narrower product would leave most of a panel empty. The panels of a wider one would not share the GPU evenly.
+bool can_multiply(Index depth, Index ncol) {
+    return depth > 0 && depth <= Panel::kMaxDepth && ncol >= Panel::kCols / 2 && ncol <= 32 * Panel::kCols &&
+           architecture() == jit::kHopper && usable_architecture() == jit::kHopper && !getenv("NOFUSE");
+}
 
 void prepare_chain(const kernels::PrepareChain& kernel) {
     const Chain& chain = kernel.chain;
-    chain.compiled =
-        std::make_shared<Prepared>(Prepared{active_device(), jit::Geometry(chain), &Kernel::of(jit::source_of(chain))});
-}
-
-Kernel& kernel_for(const Chain& chain, bool is_aligned) {
-    if (static_cast<const Prepared*>(chain.compiled.get())->device != active_device()) prepare_chain({chain});
-    Prepared& prepared = *static_cast<Prepared*>(chain.compiled.get());
-    if (!is_aligned && prepared.unaligned == nullptr) prepared.unaligned = &Kernel::of(jit::source_of(chain, false));
-    return is_aligned ? *prepared.aligned : *prepared.unaligned;
+    kernel_for(chain, {.multiplies = chain.product && can_multiply(chain.product->depth, chain.ncol)});
 }
 
 constexpr unsigned kSummingRows = 32;
@@ -140,44 +166,53 @@ jit::Arguments arguments_for(const kernels::RunChain& kernel) {
     return arguments;
 }
 
-void launch_blocks(Kernel& kernel, const jit::Geometry& geometry, Index rows_of_blocks, jit::Arguments& arguments) {
-    CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
-    early.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config{.gridDimX = blocks_for(rows_of_blocks, 1),
-                                .gridDimY = blocks_for(geometry.tiles, 1),
-                                .gridDimZ = 1,
-                                .blockDimX = geometry.across,
-                                .blockDimY = geometry.down,
-                                .blockDimZ = 1,
-                                .hStream = active_stream(),
-                                .attrs = &early,
-                                .numAttrs = kernel.starts_early() ? 1U : 0U};
-    void* parameters[] = {&arguments};
-    NERV_DRIVER(cuLaunchKernelEx, &config, kernel.function(), parameters, nullptr);
+// How a kernel's blocks cover a chain.
+struct Blocks {
+    dim3 threads;
+    Index rows;        ///< that one takes at a time
+    Index across;      ///< side by side
+    Index most_down;  ///< beyond which they take several turns
+};
+
+Blocks panels_for(const Chain& chain) {
+    const Index across = round_up(ceil_div(chain.ncol, Panel::kCols), Panel::kCluster);
+    return {{Panel::kAcross, Panel::kDown}, Panel::kGroupRows, across, multiprocessor_count() / across};
+}
+
+Blocks blocks_of(const Chain& chain, Kernel& code) {
+    // Each block of a chain without sums goes through a few rows at most, so that none is left to finish alone.
+    const Index waves = chain.count(Instruction::store_column_sums) == 0 ? 8 : 1;
+    const jit::Geometry geometry(chain);
+    int resident = 0;
+    NERV_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &resident, code.function(),
+                static_cast<int>(geometry.across * geometry.down), 0);
+    const Index wave = Index{resident} * multiprocessor_count() / geometry.tiles;
+    return {{geometry.across, geometry.down}, geometry.down, geometry.tiles, waves * wave};
 }
 
 void run_chain(const kernels::RunChain& kernel) {
-    // Each block of a chain without sums goes through a few rows at most, so that none is left to finish alone.
-    constexpr Index kWavesWithoutSums = 8;
     const Chain& chain = kernel.chain;
     jit::Arguments arguments = arguments_for(kernel);
-    Kernel& code = kernel_for(chain, arguments.is_aligned);
-    const jit::Geometry& geometry = static_cast<const Prepared*>(chain.compiled.get())->geometry;
-    int resident_blocks = 0;
-    NERV_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &resident_blocks, code.function(),
-                static_cast<int>(geometry.across * geometry.down), 0);
+    Kernel& code = kernel_for(chain, {arguments.is_aligned, kernel.multiplies});
+    const Blocks blocks = kernel.multiplies ? panels_for(chain) : blocks_of(chain, code);
 
     const Index sum_count = chain.count(Instruction::store_column_sums);
-    const Index bytes_in_row = std::max<Index>(sum_count, 1) * chain.ncol * size_of(chain.type);
-    const Index wave = Index{resident_blocks} * multiprocessor_count() / geometry.tiles;
-    const Index most =
-        sum_count == 0 ? kWavesWithoutSums * wave : std::min<Index>(wave, CudaStream::kWorkspaceBytes / bytes_in_row);
-    const Index rows_of_blocks = std::max<Index>(std::min(ceil_div(kernel.nrow, geometry.down), most), 1);
-    if (sum_count == 0) return launch_blocks(code, geometry, rows_of_blocks, arguments);
-
+    const Index bytes_in_row = sum_count * chain.ncol * size_of(chain.type);
+    const Index most = std::min(blocks.most_down, CudaStream::kWorkspaceBytes / std::max<Index>(bytes_in_row, 1));
+    const Index rows_of_blocks = std::max<Index>(std::min(ceil_div(kernel.nrow, blocks.rows), most), 1);
     const BriefScratch<std::byte> room(rows_of_blocks * bytes_in_row);
-    arguments.partial_sums = room.get();
-    launch_blocks(code, geometry, rows_of_blocks, arguments);
+    arguments.partial_sums = sum_count > 0 ? room.get() : nullptr;
+
+    CUtensorMap a;
+    CUtensorMap b;
+    if (kernel.multiplies) {
+        a = tensor_map(kernel.operands[chain.product->a_slot], {Panel::kGroupRows, Panel::kSlab, true});
+        b = tensor_map(kernel.operands[chain.product->b_slot], {Panel::kSlab, Panel::kSlab, true});
+    }
+    void* parameters[] = {&arguments, &a, &b};
+    code.start({blocks_for(rows_of_blocks, 1), blocks_for(blocks.across, 1)}, blocks.threads, parameters);
+    if (sum_count == 0) return;
+
     PartialSums sums{arguments.partial_sums, rows_of_blocks, chain.ncol};
     for (void** result = sums.results; const Instruction& step : chain.instructions) {
         if (step.kind == Instruction::store_column_sums) *result++ = kernel.operands[step.slot].data;
@@ -188,7 +223,11 @@ void run_chain(const kernels::RunChain& kernel) {
 
 void can_run_chains(const kernels::CanRunChains& kernel) { *kernel.answer = jit::can_compile(architecture()); }
 
-const CudaKernels kRegistered(run_chain, prepare_chain, can_run_chains);
+void can_chain_product(const kernels::CanChainProduct& kernel) {
+    *kernel.answer = can_multiply(kernel.depth, kernel.ncol);
+}
+
+const CudaKernels kRegistered(run_chain, prepare_chain, can_run_chains, can_chain_product);
 
 }  // namespace
 }  // namespace nerv::cuda

@@ -45,7 +45,7 @@ struct alignas(1024) Slab<BFloat16> {
     __device__ void add_to(Sums& sums) const {
         const auto& own = x[threadIdx.x / hopper::kWarpgroup];
         sums.start([&](int part) {
-            sums.add_bf16(describe(own[16 * part]), describe(error[0][16 * part], sizeof(error[0])));
+            sums.add_bf16<true, false>(describe(own[16 * part]), describe(error[0][16 * part], sizeof(error[0])));
         });
     }
 

@@ -1,9 +1,12 @@
 // The instructions that only sm_90a has, or has first: barriers that count bytes, tile copies, and warpgroup products.
+// NVRTC compiles this too.
 #pragma once
 
+#ifndef __CUDACC_RTC__
 #include <cuda.h>
 
 #include "cuda/launch.cuh"
+#endif
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define NERV_CLUSTER(blocks) __cluster_dims__(blocks)
@@ -24,11 +27,22 @@ __device__ inline unsigned shared_address(const void* pointer) {
     return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
+/// True for one thread of a warp that has stayed together.
+__device__ inline bool is_elected() {
+    unsigned elected = 0;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected != 0;
+}
+
 /// Each phase ends when so many threads have arrived, and all the bytes that they announced.
 class Barrier {
 public:
     __device__ void init(int arrivals) {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals));
+    }
+
+    __device__ void arrive() {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
     }
 
     __device__ void arrive_expecting(int bytes) {
@@ -94,6 +108,11 @@ __device__ inline std::uint64_t describe(const void* start, std::uint64_t next_b
     return shared_address(start) % (1 << 18) / 16 | next_box / 16 << 16 | kEightRows / 16 << 32 | kSwizzled;
 }
 
+/// The description of the factor that starts so many times 16 bytes later.
+__device__ inline std::uint64_t moved(std::uint64_t description, unsigned units) {
+    return description >> 32 << 32 | (static_cast<unsigned>(description) + units);
+}
+
 // clang-format off
 #define NERV_8(k) "+f"(at[k]), "+f"(at[k + 1]), "+f"(at[k + 2]), "+f"(at[k + 3]), \
                   "+f"(at[k + 4]), "+f"(at[k + 5]), "+f"(at[k + 6]), "+f"(at[k + 7])
@@ -108,13 +127,13 @@ __device__ inline std::uint64_t describe(const void* start, std::uint64_t next_b
 struct Sums {
     float at[64] = {};
 
-    /// Calls `add(0)` to `add(3)`, whose products run in the background until `wait`.
-    template <class Add>
+    /// Calls `add(part)` for each part. Their products run in the background until `wait`.
+    template <int kParts = 4, class Add>
     __device__ void start(Add add) {
         pin();
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-        for (int part = 0; part < 4; ++part) add(part);
+        for (int part = 0; part < kParts; ++part) add(part);
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
 
@@ -123,9 +142,15 @@ struct Sums {
         pin();
     }
 
-    /// Adds a' b, for 16 rows of each.
+    /// Waits for all but the products of the last `start`. The sums may not be read yet.
+    __device__ void wait_for_earlier() { asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory"); }
+
+    /// Adds op(a) op(b), over a depth of 16.
+    template <bool kTransposeA, bool kTransposeB>
     __device__ void add_bf16(std::uint64_t a, std::uint64_t b) {
-        asm volatile(NERV_WGMMA("k16.f32.bf16.bf16", "%64, %65, 1, 1, 1, 1, 1") : NERV_64 : "l"(a), "l"(b));
+        asm volatile(NERV_WGMMA("k16.f32.bf16.bf16", "%64, %65, 1, 1, 1, %66, %67")
+                     : NERV_64
+                     : "l"(a), "l"(b), "n"(int{kTransposeA}), "n"(int{!kTransposeB}));
     }
 
     /// Adds a b', for 8 columns of each. Thread t gives column t % 4 of its two rows of a, and then column t % 4 + 4.

@@ -60,6 +60,20 @@ void start_each(Kernel kernel, Index count, const Arguments&... arguments) {
 
 __device__ inline Index thread_number() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
 
+/// The last of the utterances 0 to `count` for which `holds`, found by a whole warp.
+template <class Holds>
+__device__ __forceinline__ int last_utterance(int count, const Holds& holds) {
+    int found = 0;
+    for (int left = count; left > 0;) {
+        const int step = (left + kWarp - 1) / kWarp;
+        const int ahead = static_cast<int>(threadIdx.x % kWarp + 1) * step;
+        const int passed = __popc(__ballot_sync(~0U, ahead <= left && holds(found + ahead))) * step;
+        found += passed;
+        left = min(step - 1, left - passed);
+    }
+    return found;
+}
+
 /// How many elements a thread moves at once. Sixteen one-byte elements would cost too many registers.
 template <class T>
 inline constexpr int kPackSize = sizeof(T) == 1 ? 8 : 16 / sizeof(T);

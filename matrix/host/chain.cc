@@ -208,7 +208,9 @@ void prepare_chain(const kernels::PrepareChain& kernel) {
 
 void can_run_chains(const kernels::CanRunChains& kernel) { *kernel.answer = true; }
 
-const HostKernels kRegistered(run_chain, prepare_chain, can_run_chains);
+void can_chain_product(const kernels::CanChainProduct& kernel) { *kernel.answer = false; }
+
+const HostKernels kRegistered(run_chain, prepare_chain, can_run_chains, can_chain_product);
 
 }  // namespace
 }  // namespace nerv::host

@@ -30,6 +30,15 @@ HWY_INLINE void copy_row(To* to, const From* from, Index count) {
     for (Index j = 0; j < count; ++j) to[j] = convert<To>(from[j]);
 }
 
+DepthwiseTiles::Tile find_tile(const DepthwiseTiles& tiles, Index number) {
+    Index b = 0;
+    for (Index high = tiles.windows.count + 1; high - b > 1;) {
+        const Index middle = (b + high) / 2;
+        (tiles.begins_by(middle, number) ? b : high) = middle;
+    }
+    return tiles.tile(number, b);
+}
+
 // Some rows of up to kChannels columns, side by side in the cache, and in the type that they compute in.
 template <class T>
 class Strip {
@@ -105,7 +114,7 @@ void convolve_tiles(const Depthwise& kernel, Index first, Index stop) {
     Strip<T> frames(Depthwise::kFrames + size);
     Strip<T> sums(Depthwise::kFrames);
     for (Index number = first; number < stop; ++number) {
-        const auto tile = kernel.tile(number);
+        const auto tile = find_tile(kernel, number);
         for (Index col = 0; col < kernel.in.ncol && tile.count > 0; col += kChannels) {
             const View in = columns_from(kernel.in, col);
             const View out = columns_from(kernel.out, col);
@@ -140,7 +149,7 @@ void sum_tiles(const DepthwiseGradient& kernel, Index first, Index stop, double*
     Strip<T> frames(Depthwise::kFrames + size);
     Strip<T> sums(size);
     for (Index number = first; number < stop; ++number) {
-        const auto tile = kernel.tile(number);
+        const auto tile = find_tile(kernel, number);
         for (Index col = 0; col < kernel.in.ncol && tile.count > 0 && tile.begin < tile.end; col += kChannels) {
             const View in = columns_from(kernel.in, col);
             errors.read(columns_from(kernel.errors, col), tile.count, tile.first, dilation, 0, kernel.errors.nrow);

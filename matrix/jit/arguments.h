@@ -21,4 +21,16 @@ struct Arguments {
     kernels::Dropout masks[4];
 };
 
+/// The geometry of a chain that works out its product. A block keeps some columns of the second factor in shared memory,
+/// and takes groups of rows of the first through them.
+struct Panel {
+    static constexpr int kCols = 128, kGroupRows = 32;
+    static constexpr int kSlab = 64;  ///< of the depth, which one copy fetches
+    static constexpr int kStageDepth = 2 * kSlab, kMaxDepth = 4 * kStageDepth;
+    static constexpr int kCluster = 2;  ///< blocks side by side, which share the fetch of the rows
+    /// The threads of a block: one for each pack of a group, and below them a warpgroup that multiplies.
+    static constexpr int kAcross = kCols / 8, kDown = kGroupRows + 128 / kAcross;
+    static constexpr int kSharedBytes = 227 * 1024;
+};
+
 }  // namespace nerv::jit

@@ -18,6 +18,8 @@
 // The headers that a chain includes are built into the library. make/compile.mk lists them too.
 #define NERV_HEADERS(X)             \
     X(prelude, "jit/prelude.cuh")   \
+    X(product, "jit/product.cuh")   \
+    X(hopper, "cuda/hopper.cuh")    \
     X(arguments, "jit/arguments.h") \
     X(draw, "kernels/draw.h")       \
     X(math, "cuda/math.cuh")        \
@@ -117,7 +119,8 @@ std::string compile(const std::string& source, int architecture) {
     int major = 0;
     int minor = 0;
     compiler->call("nvrtcVersion", &major, &minor);
-    const std::string target = text("--gpu-architecture=sm_", architecture);
+    // Warpgroup products are for that one architecture alone.
+    const std::string target = text("--gpu-architecture=sm_", architecture, architecture == kHopper ? "a" : "");
     std::string key = text("NVRTC ", major, '.', minor, ' ', target, '\n', source);
     for (const char* header : kHeaderTexts) key += header;
 

@@ -5,6 +5,8 @@
 
 namespace nerv::jit {
 
+inline constexpr int kHopper = 90;
+
 /// Whether NVRTC is at hand, and knows an architecture such as 90. It is loaded on the first call.
 bool can_compile(int architecture);
 

@@ -5,6 +5,7 @@
 
 namespace std {
 using int32_t = int;
+using uint16_t = unsigned short;
 using uint32_t = unsigned;
 using uint64_t = unsigned long long;
 }  // namespace std
@@ -224,12 +225,17 @@ struct Thread {
 
     template <class T>
     NERV_FORMULA void store(int slot, const C (&values)[kSize]) const {
-        if (row() >= chain.nrow) return;
         C kept[kSize];
 #pragma unroll
         for (int e = 0; e < kSize; ++e) kept[e] = kWhole || e < count ? values[e] : C{0};
         Pack<T, kSize> pack;
         pack.round_from(kept);
+        store_pack(slot, pack);
+    }
+
+    template <class T>
+    NERV_FORMULA void store_pack(int slot, Pack<T, kSize> pack) const {
+        if (row() >= chain.nrow) return;
         if (!is_live()) pack = {.units = {}};
         const int room = kWhole ? count : static_cast<int>(chain.operands[slot].extent) - col;
         pack.store(address<T>(slot, row()) + col, room, kWhole || chain.is_aligned);
@@ -243,6 +249,10 @@ struct Thread {
     NERV_FORMULA void add_row(C (&sums)[kSize], const C (&values)[kSize]) const {
 #pragma unroll
         for (int e = 0; e < kSize; ++e) sums[e] += is_live() ? values[e] : C{0};
+    }
+
+    NERV_FORMULA C* partial_sums(int number) const {
+        return static_cast<C*>(chain.partial_sums) + (Index{number} * gridDim.x + blockIdx.x) * chain.ncol;
     }
 
     /// Leaves the block's sums for a second kernel to add up. A block of several rows has at most 256 threads.
@@ -260,7 +270,7 @@ struct Thread {
 #pragma unroll
             for (int e = 0; e < kSize; ++e) sums[e] += of_thread[e][y * blockDim.x + threadIdx.x];
         }
-        C* to = static_cast<C*>(chain.partial_sums) + (Index{number} * gridDim.x + blockIdx.x) * chain.ncol + col;
+        C* to = partial_sums(number) + col;
 #pragma unroll
         for (int e = 0; e < kSize; ++e) {
             if (e < count) to[e] = sums[e];

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "jit/arguments.h"
 
 namespace nerv::jit {
 namespace {
@@ -29,19 +30,18 @@ const char* spelled(Type type) {
 // Value k is the variable vk: an array with an element for each of the thread's columns, or one number.
 class Writer {
 public:
-    explicit Writer(const Chain& chain) : chain_(chain) {
+    Writer(const Chain& chain, bool multiplies) : chain_(chain), product_(multiplies ? chain.product : std::nullopt) {
         for (int k = 0; std::cmp_less(k, chain.instructions.size()); ++k) write(k, chain.instructions[k]);
     }
 
-    std::string kernel(const Geometry& geometry, bool is_whole) const {
-        const bool reduces_rows = chain_.count(Instruction::reduce_rows) > 0;
-        const Index threads = geometry.across > kUsualThreads ? std::bit_ceil(geometry.across) : kUsualThreads;
-        return text("#include \"jit/prelude.cuh\"\n", "using namespace nerv::cuda;\n",
+    std::string kernel(bool is_aligned) const {
+        const Geometry geometry(chain_);
+        const bool is_whole = geometry.pack == 1 || (is_aligned && chain_.ncol % geometry.pack == 0);
+        return text("#include \"jit/", product_ ? "product" : "prelude", ".cuh\"\n", "using namespace nerv::cuda;\n",
                     "using C = ", spelled(chain_.type), ";\n", "constexpr int kSize = ", geometry.pack, ";\n",
+                    "constexpr bool kWhole = ", is_whole, ";\n",
                     "#define EACH _Pragma(\"unroll\") for (int e = 0; e < kSize; ++e)\n\n",
-                    "extern \"C\" __global__ void __launch_bounds__(", threads, ") ", kKernelName,
-                    "(const __grid_constant__ nerv::jit::Arguments arguments) {\n", "Thread<C, kSize, ",
-                    is_whole ? "true, " : "false, ", reduces_rows ? geometry.across : 0, "> thread(arguments);\n",
+                    "extern \"C\" __global__ void ", product_ ? product_opening(*product_) : opening(geometry),
                     once_.text(), "for (; thread.has_rows(); thread.move_on()) {\n", each_row_.text(), "}\n", last_,
                     "}\n");
     }
@@ -56,6 +56,20 @@ private:
             return before + "if (thread.is_whole) {\n" + whole_loads + "} else {\n" + partial_loads + "}\n" + after;
         }
     };
+
+    std::string opening(const Geometry& geometry) const {
+        const Index threads = geometry.across > kUsualThreads ? std::bit_ceil(geometry.across) : kUsualThreads;
+        return text("__launch_bounds__(", threads, ") ", kKernelName,
+                    "(const __grid_constant__ nerv::jit::Arguments arguments) {\n", "Thread<C, kSize, kWhole, ",
+                    chain_.count(Instruction::reduce_rows) > 0 ? geometry.across : 0, "> thread(arguments);\n");
+    }
+
+    static std::string product_opening(const kernels::ChainedProduct& product) {
+        return text("NERV_PANEL ", kKernelName, "(const __grid_constant__ nerv::jit::Arguments arguments, ",
+                    "const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b) {\n",
+                    "PanelThread<kWhole, ", round_up(product.depth, Panel::kStageDepth), "> thread(arguments);\n",
+                    "if (thread.is_multiplier()) return thread.multiply<", product.transpose_b, ">(a, b);\n");
+    }
 
     std::string element(int k) const { return text('v', k, chain_.instructions[k].by_col ? "[e]" : ""); }
 
@@ -80,6 +94,12 @@ private:
         define(k, text("static_cast<C>(pack", k, ".widened(e))"));
     }
 
+    void receive(int k, const kernels::ChainedProduct& product) {
+        each_row_.after += text("const auto pack", k, " = thread.receive();\n");
+        if (product.is_kept) each_row_.after += text("thread.store_pack(", product.slot, ", pack", k, ");\n");
+        define(k, text("pack", k, ".widened(e)"));
+    }
+
     std::string formula(const Instruction& step) const {
         std::string call = text(formula_of(step.op), "::apply<C>(");
         for (const int argument : step.arguments) call += element(argument) + ", ";
@@ -97,7 +117,11 @@ private:
 
     void write(int k, const Instruction& step) {
         switch (step.kind) {
-            case Instruction::load: return load(k, step, step.by_row ? "thread.own_row()" : "0");
+            case Instruction::load:
+                if (product_ && step.slot == product_->slot) return receive(k, *product_);
+                if (product_ && step.by_row && step.by_col && !getenv("NOPRE"))
+                    each_row_.before += text("thread.prefetch<", spelled(step.type), ">(", step.slot, ");\n");
+                return load(k, step, step.by_row ? "thread.own_row()" : "0");
             case Instruction::take:
                 return load(k, step, text("thread.taken_row(", step.slot, ", ", step.rows_slot, ")"));
             case Instruction::constant: return define(k, text("static_cast<C>(arguments.constants[", step.slot, "])"));
@@ -105,9 +129,10 @@ private:
             case Instruction::reduce_rows: return define(k, reduction(step));
             case Instruction::dropout:
                 once_.after += text("const auto mask", k, " = thread.mask(", step.slot, ");\n");
-                each_row_.after +=
-                    text("C v", k, "[kSize]; thread.draw(v", k, ", mask", k, ", ",
-                         step.lists_rows ? text("thread.listed_row(", step.rows_slot, ")") : "thread.row()", ");\n");
+                each_row_.before +=
+                    text("const nerv::Index row", k, " = ",
+                         step.lists_rows ? text("thread.listed_row(", step.rows_slot, ")") : "thread.row()", ";\n");
+                each_row_.after += text("C v", k, "[kSize]; thread.draw(v", k, ", mask", k, ", row", k, ");\n");
                 return;
             case Instruction::store:
                 each_row_.after +=
@@ -121,6 +146,7 @@ private:
     }
 
     const Chain& chain_;
+    std::optional<kernels::ChainedProduct> product_;
     Section once_, each_row_;
     std::string last_;
     int sums_ = 0;
@@ -137,9 +163,8 @@ Geometry::Geometry(const Chain& chain) : pack(chain.ncol == 1 ? 1 : 8) {
     down = std::max(1U, static_cast<unsigned>(kUsualThreads) / across);
 }
 
-std::string source_of(const Chain& chain, bool is_aligned) {
-    const Geometry geometry(chain);
-    return Writer(chain).kernel(geometry, geometry.pack == 1 || (is_aligned && chain.ncol % geometry.pack == 0));
+std::string source_of(const Chain& chain, Variant variant) {
+    return Writer(chain, variant.multiplies).kernel(variant.is_aligned);
 }
 
 }  // namespace nerv::jit

@@ -18,7 +18,12 @@ struct Geometry {
     explicit Geometry(const kernels::Chain& chain);
 };
 
-/// `is_aligned` promises that the rows of its operands start on 16 bytes.
-std::string source_of(const kernels::Chain& chain, bool is_aligned = true);
+/// One of a chain's kernels.
+struct Variant {
+    bool is_aligned = true;   ///< the rows of its operands start on 16 bytes
+    bool multiplies = false;  ///< it works out the chain's product, on Hopper, and has the geometry of a Panel
+};
+
+std::string source_of(const kernels::Chain& chain, Variant variant);
 
 }  // namespace nerv::jit

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -39,6 +40,15 @@ struct Instruction {
     bool is_mean = false;
 };
 
+/// A product of BFloat16 factors that gives an operand which a chain loads. A back end that works it out within the
+/// chain spares it the way through memory.
+struct ChainedProduct {
+    int slot, a_slot, b_slot;
+    Index depth;
+    bool transpose_b;
+    bool is_kept;  ///< the operand must hold the product afterwards
+};
+
 struct Chain {
     static constexpr int kMaxOperands = 32;
     static constexpr int kMaxConstants = 32;
@@ -50,6 +60,7 @@ struct Chain {
     Index ncol;
     std::vector<Instruction> instructions;
     std::vector<double> constants;
+    std::optional<ChainedProduct> product;
     /// What the back end has made of it.
     mutable std::shared_ptr<void> compiled;
 
@@ -70,10 +81,17 @@ struct RunChain {
     const std::int32_t* live_rows;
     std::span<const View> operands;
     std::span<const Dropout> masks;
+    bool multiplies;  ///< its product has yet to be worked out, from factors whose rows start on 16 bytes
 };
 
 /// Asks whether the device can run chains.
 struct CanRunChains {
+    bool* answer;
+};
+
+/// Asks whether it can work out a product of these sizes within a chain.
+struct CanChainProduct {
+    Index depth, ncol;
     bool* answer;
 };
 

@@ -23,14 +23,15 @@ struct DepthwiseTiles : Windowed {
     NERV_SHARED Index reach() const { return kFrames * window.dilation; }
     NERV_SHARED Index tiles() const { return (windows.frames / reach() + windows.count + 1) * window.dilation; }
 
-    /// Each stretch of `reach()` frames has a tile for each phase. Utterance b's first is start(b) / reach() + b.
-    NERV_SHARED Tile tile(Index number) const {
+    /// Whether utterance b's first tile is this one or an earlier one. Each stretch of `reach()` frames has a tile for
+    /// each phase, and the utterance's first stretch is start(b) / reach() + b.
+    NERV_SHARED bool begins_by(Index b, Index number) const {
+        return windows.start(b) < (number / window.dilation - b + 1) * reach();
+    }
+
+    /// `b` is the last utterance that begins by it, where the padding counts as one more.
+    NERV_SHARED Tile tile(Index number, Index b) const {
         const Index stretch = number / window.dilation;
-        Index b = 0;
-        for (Index high = windows.count + 1; high - b > 1;) {
-            const Index middle = (b + high) / 2;
-            (windows.start(middle) < (stretch - middle + 1) * reach() ? b : high) = middle;
-        }
         const Index start = windows.start(b);
         const Index frame = (stretch - b - start / reach()) * reach() + number % window.dilation;
         const bool is_padding = b == windows.count;

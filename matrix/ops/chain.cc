@@ -6,6 +6,7 @@
 #include "core/kernel.h"
 #include "ops/checks.h"
 #include "ops/packed.h"
+#include "ops/product.h"
 
 namespace nerv::ops {
 namespace {
@@ -59,6 +60,23 @@ void require_operand(const Chain& chain, const Instruction& step, Index nrow, st
     }
 }
 
+// Works the product out now, unless the chain's kernel can. Returns whether that is left to it.
+bool leaves_product(const Chain& chain, std::span<const Matrix> operands) {
+    const kernels::ChainedProduct& product = *chain.product;
+    if (std::cmp_greater_equal(std::max(product.a_slot, product.b_slot), operands.size())) fail("a factor is missing");
+    const Matrix& c = operands[product.slot];
+    const Factor a{operands[product.a_slot], false};
+    const Factor b{operands[product.b_slot], product.transpose_b};
+    const auto fits = [&](const Factor& factor, Index nrow, Index ncol) {
+        return factor.nrow() == nrow && factor.ncol() == ncol && factor.matrix.type() == c.type() &&
+               factor.matrix.device() == c.device() && factor.matrix.view().alignment() >= 16;
+    };
+    const bool is_left = c.nrow() > 0 && fits(a, c.nrow(), product.depth) && fits(b, product.depth, c.ncol()) &&
+                         can_chain_product(c.device(), product.depth, c.ncol());
+    if (!is_left) multiply(c, a, b);
+    return is_left;
+}
+
 }  // namespace
 
 void append(Chain& chain, Instruction instruction) {
@@ -75,6 +93,25 @@ void append(Chain& chain, Instruction instruction) {
         fail("instruction ", chain.instructions.size() + 1, " does not fit its chain");
     }
     chain.instructions.push_back(std::move(instruction));
+}
+
+void chain_product(Chain& chain, kernels::ChainedProduct product) {
+    const auto loads_it = [&](const Instruction& step) {
+        return step.kind == Instruction::load && step.slot == product.slot && step.by_row && step.by_col &&
+               step.type == Type::BFloat16;
+    };
+    const auto uses_it = [&](const Instruction& step) { return has_operand(step) && step.slot == product.slot; };
+    const bool fits = chain.type == Type::Float && chain.count(Instruction::reduce_rows) == 0 &&
+                      std::ranges::any_of(chain.instructions, loads_it) &&
+                      std::ranges::count_if(chain.instructions, uses_it) == 1;
+    if (!fits || std::min(product.a_slot, product.b_slot) < 0) fail("the product does not fit its chain");
+    chain.product = product;
+}
+
+bool can_chain_product(Device device, Index depth, Index ncol) {
+    bool answer = false;
+    launch(device, kernels::CanChainProduct{depth, ncol, &answer});
+    return answer;
 }
 
 void run_chain(const Chain& chain, Index nrow, const Matrix* starts, std::span<const Matrix> operands,
@@ -95,7 +132,8 @@ void run_chain(const Chain& chain, Index nrow, const Matrix* starts, std::span<c
     std::ranges::transform(operands, views, &Matrix::view);
     const Index count = starts == nullptr ? 0 : std::max<Index>(starts->nrow(), 1);
     const std::int32_t* live = count == 0 ? nullptr : int_column(*starts, count, operands[0]) + count - 1;
-    launch(operands[0].device(), kernels::RunChain{chain, nrow, live, {views, operands.size()}, masks});
+    const bool multiplies = chain.product && leaves_product(chain, operands);
+    launch(operands[0].device(), kernels::RunChain{chain, nrow, live, {views, operands.size()}, masks, multiplies});
 }
 
 }  // namespace nerv::ops

@@ -81,5 +81,14 @@ return function(step)
         end
         if step.is_storing[member] then store(member) end
     end
-    step.chain = native.chain.new(step.Class, step.width, instructions)
+    local product = step.product
+        and {
+            slot = slot_for(step.product),
+            a_slot = slot_for(step.product.inputs[1]),
+            b_slot = slot_for(step.product.inputs[2]),
+            depth = step.product.inputs[1].width,
+            transpose_b = step.product.settings[3],
+            is_kept = step.keeps_product,
+        }
+    step.chain = native.chain.new(step.Class, step.width, instructions, product)
 end

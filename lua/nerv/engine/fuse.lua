@@ -19,6 +19,8 @@ local values = require("nerv.engine.values")
 ---@field width integer
 ---@field Class nerv.MatrixClass that it computes in
 ---@field position integer
+---@field product nerv.Value? that a chain works out first; it is among the stores
+---@field keeps_product boolean? later steps read that too
 ---@field [string] any what later passes add
 
 -- kernels/chain.h has the hard limits. These keep a thread's values in its registers, and leave room for stores.

@@ -15,13 +15,15 @@ end
 
 local function line_for(step, recorded)
     local names, results, layers, has_layer = {}, {}, {}, {}
-    for _, value in ipairs(step.members or { step.value }) do
+    local all = step.product and { step.product, unpack(step.members) } or step.members or { step.value }
+    for _, value in ipairs(all) do
         if value.op.fuses ~= "constant" or not step.members then table.insert(names, value.op.name) end
         if value.path and not has_layer[value.path] then table.insert(layers, value.path) end
         has_layer[value.path] = true
     end
     for _, value in ipairs(step.stores) do
-        if not value.op.make then table.insert(results, shape_of(value, recorded)) end
+        local is_written = not value.op.make and (value ~= step.product or step.keeps_product)
+        if is_written then table.insert(results, shape_of(value, recorded)) end
     end
     local what = step.members and "fused(" .. table.concat(names, " ") .. ")" or names[1]
     return what

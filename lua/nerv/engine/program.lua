@@ -2,6 +2,7 @@
 local class = require("nerv.class")
 local columns = require("nerv.engine.columns")
 local cuda = require("nerv.cuda")
+local epilogues = require("nerv.engine.epilogues")
 local errors = require("nerv.errors")
 local fuse = require("nerv.engine.fuse")
 local lower_chain = require("nerv.engine.chain")
@@ -60,7 +61,7 @@ end
 
 -- An op that is alone has a kernel already.
 local function settle(step)
-    local only = step.members and not step.members[2] and step.members[1]
+    local only = step.members and not (step.members[2] or step.product) and step.members[1]
     if only and not (only.starts or only.pads_cols or only.inputs[1] and only.inputs[1].starts) then
         step.members, step.value, step.reads = nil, only, only.inputs
     end
@@ -79,7 +80,7 @@ end
 function Program:__init(recorded, goal)
     local order = rewritten(recorded, goal)
     self.packed, self.own_outputs = {}, {}
-    self.steps = schedule.hoisted(fuse(order, can_fuse))
+    self.steps = schedule.hoisted(epilogues(fuse(order, can_fuse)))
     self.numbers, self.copied, self.inputs, self.is_foreign, self.is_on_gpu = {}, {}, {}, false, true
     self.parts = { { first = 1, last = #self.steps } }
     for k, step in ipairs(self.steps) do
@@ -212,7 +213,7 @@ end
 local function run_chain(run, step)
     local arguments = {}
     for k, value in ipairs(step.operands) do
-        if step.is_storing[value] then allocate(run, value) end
+        if step.is_storing[value] or value == step.product then allocate(run, value) end
         local is_wide = step.is_storing[value] and value.pads_cols and value.op.fuses ~= "column_sums"
         arguments[k] = is_wide and as_factor(run, value) or run.held[value]
     end
@@ -221,7 +222,9 @@ local function run_chain(run, step)
     end
     native.chain.chain(step.chain, Program.height_of(step.model, run.trace), run.held[step.starts], unpack(arguments))
     for _, value in ipairs(step.stores) do
-        clear_padding(run, value, value.op.fuses ~= "column_sums")
+        if value ~= step.product or step.keeps_product then
+            clear_padding(run, value, value.op.fuses ~= "column_sums" and value ~= step.product)
+        end
     end
 end
 
