@@ -239,6 +239,10 @@ local function run_steps(program, run, part)
         if step.members then
             run_chain(run, step)
         elseif sides and step.value.op.is_aside and k < part.last then
+            -- A side stream that followed this one alone would start early, and fill the GPU ahead of the next product.
+            for _, side in ipairs(turns == 0 and sides or {}) do
+                side:wait(main)
+            end
             turns = turns + 1
             sides[(turns - 1) % #sides + 1]:wait(main):run(run_op, run, step)
         else
@@ -251,8 +255,8 @@ local function run_steps(program, run, part)
             run.held[value], run.whole[value] = nil, nil
         end
     end
-    for k = 1, math.min(turns, sides and #sides or 0) do
-        main:wait(sides[k])
+    for _, side in ipairs(turns > 0 and sides or {}) do
+        main:wait(side)
     end
 end
 
