@@ -18,11 +18,13 @@ parser:option("--batch", "", "32"):convert(tonumber)
 parser:option("--frames", "of an utterance", "1300"):convert(tonumber)
 parser:option("--precision", "", "bf16"):choices({ "fp32", "tf32", "bf16" })
 parser:option("--positions", "", "rotary"):choices({ "rotary", "relative" })
+parser:option("--fit", "a folder for FLAC files; also time epochs on them, as a share of the step's frames a second")
 parser:flag("--explain", "also print the step's kernels, and what each op costs")
 local args = parser:parse()
+nerv.info = function() end
 
 local SIZES = { tiny = "4:128", small = "12:256", large = "17:512" }
-local FEATURES, CLASSES, HEAD, FRAMES_A_LABEL = 80, 512, 64, 25
+local FEATURES, CLASSES, HEAD, FRAMES_A_LABEL, EPOCH_BATCHES = 80, 512, 64, 25, 128
 local on_gpu = args.device == "cuda"
 local Float = on_gpu and nerv.CuMatrixFloat or nerv.MMatrixFloat
 local wait = on_gpu and nerv.cuda.synchronize or function() end
@@ -41,17 +43,52 @@ local function batch_of(is_ragged)
     return x, transcripts, { lengths = lengths }
 end
 
-local function trainer_for(size)
+local function trainer_for(size, masks)
     local blocks, width = (SIZES[size] or size):match("^(%d+):(%d+)$")
     if not blocks then parser:error("there is no size " .. size) end
     blocks, width = tonumber(blocks), tonumber(width)
     local encoder = nn.conformer({ blocks = blocks, width = width, heads = width / HEAD, positions = args.positions })
-    local net = nn.sequential(
-        { encoder, nn.affine(CLASSES) },
-        { dim_in = FEATURES, device = on_gpu and "cuda" or "host" }
-    )
+    local layers = { encoder, nn.affine(CLASSES) }
+    if masks then table.insert(layers, 1, masks) end
+    local net = nn.sequential(layers, { dim_in = FEATURES, device = on_gpu and "cuda" or "host" })
     local optimizer = nerv.optim.adamw({ lrate = 1e-4 })
     return nerv.Trainer(net, { loss = nn.ctc(), optimizer = optimizer, clip_norm = 5, precision = args.precision })
+end
+
+-- A few recordings of noise, which is the slowest to decode, are listed many times.
+local function flac_corpus(folder)
+    local lines, rate, recordings = {}, 16000, 32
+    for k = 0, EPOCH_BATCHES * args.batch - 1 do
+        local seconds = args.frames / 100 * (10 + 6 * (k % recordings) / (recordings - 1)) / 13
+        local path, letters = ("%d.flac"):format(k % recordings), {}
+        if k < recordings then
+            local samples = nerv.MMatrixFloat(math.floor(rate * seconds), 1):normal(0, 0.1)
+            nerv.save(folder .. "/" .. path, samples, { rate = rate })
+        end
+        for n = 1, 100 * seconds / FRAMES_A_LABEL do
+            letters[n] = string.char(96 + math.random(26))
+        end
+        local entry = { id = tostring(k), audio_filepath = path, duration = seconds, text = table.concat(letters) }
+        lines[k + 1] = nerv.json.encode(entry) .. "\n"
+    end
+    local manifest = assert(io.open(folder .. "/train.jsonl", "w"))
+    assert(manifest:write(table.concat(lines)) and manifest:close())
+    return nerv.corpus({
+        input = folder .. "/train.jsonl",
+        target = "text",
+        tokenizer = "characters",
+        transform = nn.transform({ { "audio", rate }, { "fbank", { num_mel_bins = FEATURES } }, { "cmvn" } }),
+        augment = { { "speed" }, { "gain" } },
+    })
+end
+
+local function time_epochs(size, step_seconds)
+    local records =
+        trainer_for(size, nn.spec_augment()):fit(flac_corpus(args.fit), { epochs = 2, batch_size = args.batch })
+    for epoch, record in ipairs(records) do
+        local share = record.frames_per_second * step_seconds / (args.batch * args.frames)
+        nerv.printf("share-in-epoch-%d\t%.3f\n", epoch, share)
+    end
 end
 
 -- The profile has a row for each layer, which a deep network has too many of.
@@ -96,6 +133,7 @@ local function measure(size, lengths)
         )
     )
     if args.explain then explain(step) end
+    if args.fit then time_epochs(size, seconds) end
 end
 
 for _, size in ipairs(args.size) do
