@@ -6,7 +6,7 @@
 
 #include "cuda/brief_scratch.h"
 #include "cuda/partial_sums.cuh"
-#include "kernels/convolution.h"
+#include "cuda/tiles.cuh"
 
 namespace nerv::cuda {
 namespace {
@@ -29,17 +29,6 @@ template <class T>
 using Channels = Pack<Compute<T>, kOwnChannels<T>>;
 
 __device__ int taps_from(Index first_tap, Index size) { return static_cast<int>(min(size - first_tap, Index{kTaps})); }
-
-__device__ __forceinline__ Tile find_tile(DepthwiseTiles tiles, Index number) {
-    const auto find = [&] {
-        const auto count = static_cast<int>(tiles.windows.count);
-        return tiles.tile(number, last_utterance(count, [&](int b) { return tiles.begins_by(b, number); }));
-    };
-    if (tiles.window.dilation != 1) return find();
-    // A constant spares the divisions, which would take as long as the products.
-    tiles.window.dilation = 1;
-    return find();
-}
 
 // The block's channels of some rows.
 template <class T, int kRows>

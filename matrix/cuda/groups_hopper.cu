@@ -1,7 +1,7 @@
 // A convolution in narrow groups, on tensor cores. A block takes one group of a tile of frames. Each tap sees the same
 // frames one row on, so they are fetched once, and only the weights stream through shared memory.
 #include "cuda/attention_panels.cuh"
-#include "kernels/convolution.h"
+#include "cuda/tiles.cuh"
 
 namespace nerv::cuda {
 namespace {
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(hopper::kWarpgroup) convolve_groups(const Grou
 #if __CUDA_ARCH__ >= 800
     extern __shared__ __align__(1024) std::byte memory[];
     Room& room = *reinterpret_cast<Room*>(memory);
-    const GroupedConvolution::Tile tile = kernel.tile(blockIdx.x);
+    const GroupedConvolution::Tile tile = find_tile(kernel, blockIdx.x);
     if (tile.count == 0) return;
     const auto group = static_cast<int>(blockIdx.y);
     const auto size = static_cast<int>(tile.begin < tile.end ? kernel.window.size : 0);
