@@ -76,6 +76,8 @@ local function by_lengths()
     return trace.current.by_lengths
 end
 
+local function name_of(lengths) return table.concat(lengths, " ") .. " " end
+
 local FILLED = { name = "fill", gradient = false, run = trace.CONSTANT.run }
 
 local function ints(device) return matrix.class(device, "Int") end
@@ -116,7 +118,7 @@ end
 
 -- One layout serves all values whose utterances are equally long.
 local function interned(lengths, device, make)
-    local name, longest, total = table.concat(lengths, " ") .. " ", layouts.measure(lengths)
+    local name, longest, total = name_of(lengths), layouts.measure(lengths)
     if longest == 1 and total == #lengths then return layouts.per_utterance(#lengths, device) end
     if not by_lengths()[name] then
         by_lengths()[name] = make(total)
@@ -207,7 +209,7 @@ function Layout:list()
     if trace.current then trace.current.has_read_lengths = true end
     if not self.known then
         self.known = self.find()
-        local name = table.concat(self.known, " ") .. " "
+        local name = name_of(self.known)
         by_lengths()[name] = by_lengths()[name] or self
     end
     return self.known
@@ -327,15 +329,22 @@ function layouts.follow(whole, begun)
         return true
     end
     for k, layout in ipairs(begun.layouts) do
-        if not settle(whole.layouts[k], layout.known) then return false end
+        if layout.known and not settle(whole.layouts[k], layout.known) then return false end
     end
     for _, step in ipairs(whole.derivations or {}) do
         local before = lengths_of[step.from] or step.from.known
         if not settle(step.to, windows.lengths_after(step.window, before)) then return false end
     end
+    local named = {}
+    for _, layout in pairs(whole.by_lengths or {}) do
+        local name = name_of(lengths_of[layout] or layout.known)
+        if named[name] or name == ("1 "):rep(layout.count) and not layout.is_per_utterance then return false end
+        named[name] = layout
+    end
     for layout, lengths in pairs(lengths_of) do
         layout.known = lengths
     end
+    whole.by_lengths = named
     return true
 end
 

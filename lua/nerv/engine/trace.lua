@@ -204,6 +204,7 @@ function trace.borrowed(m)
     local current = trace.current
     if current.learned[m] then return trace.param(current.learned[m]) end
     if current.borrowed[m] then return current.borrowed[m] end
+    current.has_borrowed = true
     local memory = native.trace.watch(m)
     if not memory then return trace.input(m:clone()) end
     local node = trace.input(m)

@@ -1,6 +1,7 @@
--- One step of training or of evaluation. It traces the network and the loss anew each time, so it follows whatever a
--- script has changed, and it runs the program that it has for that trace.
+-- One step of training or of evaluation. It traces the loss anew each time, and the network whenever a script may have
+-- changed that, and it runs the program that it has for the trace.
 local Buckets = require("nerv.train.buckets")
+local Recordings = require("nerv.engine.recordings")
 local Replayer = require("nerv.engine.replayer")
 local call = require("nerv.layers.call")
 local checks = require("nerv.checks")
@@ -34,6 +35,7 @@ local trace = require("nerv.engine.trace")
 ---@class nerv.TrainingStep
 ---@field private trainer nerv.Trainer
 ---@field private replayer nerv.Replayer
+---@field private recordings nerv.Recordings of the network, with the parameters as they were last seen
 ---@field private params { param: nerv.MatrixParam, trans: nerv.Matrix, frozen: any }[]? as they were last seen
 ---@field private is_listed table<nerv.MatrixParam, true>
 ---@field private learned table<nerv.Matrix, nerv.MatrixParam>
@@ -45,6 +47,9 @@ local trace = require("nerv.engine.trace")
 ---@field private has_warned boolean?
 ---@overload fun(trainer: nerv.Trainer): nerv.TrainingStep
 local Step = class.internal("nerv.TrainingStep")
+
+-- The host does not round sizes, so most of its traces would not be met again.
+local TRACES_KEPT = { host = 4, cuda = 64 }
 
 function Step:__init(trainer)
     self.trainer, self.replayer, self.is_listed = trainer, Replayer(trainer.net.device), {}
@@ -61,7 +66,9 @@ function Step:list_params()
         local old = before[k]
         is_same = is_same and old.param == param and rawequal(old.trans, param.trans) and old.frozen == param.frozen
     end
-    if not is_same then self.buckets = nil end
+    if is_same then return end
+    local net = self.trainer.net
+    self.buckets, self.recordings = nil, Recordings(net._layers, TRACES_KEPT[net.device])
 end
 
 ---@private
@@ -121,27 +128,39 @@ function Step:learner()
     end
 end
 
-local function record(trainer, where, batch)
-    local net, current = trainer.net, trace.current
-    local lengths = not inputs.is_list(batch.input) and batch.lengths or nil
-    local output = net:_record(inputs.traced(batch.input, lengths, net.device))
+local function record_loss(trainer, where, batch, output)
+    local net = trainer.net
     local target = targets.traced(where, net, trainer._loss, output, batch)
     local loss = trace.within(nil, trainer._loss_for, trainer, where, target.width or 1)
     local found = losses.of(loss, call.layer(loss, output, target), matrix.class(net.device, "Float"))
-    current.frames = output.layout and output.layout:total() or output.height
+    trace.current.frames = output.layout and output.layout:total() or output.height
     return found
 end
 
 ---@private
----@return nerv.Trace, nerv.Losses
+function Step:record(where, batch, begun)
+    local net, lengths = self.trainer.net, not inputs.is_list(batch.input) and batch.lengths or nil
+    local x = trace.within(begun, inputs.traced, batch.input, lengths, net.device)
+    local name = not begun.is_abstract and ("%s %.0f"):format(begun.training, begun.first_row) or nil
+    local recording = self.recordings:take(begun, function(input) return net:_record(input) end, x, name)
+    local recorded = recording.trace
+    recorded.learns, recorded.learned = begun.learns, begun.learned
+    recorded.where, recorded.label_room = where, batch.label_room
+    return recording, trace.within(recorded, record_loss, self.trainer, where, batch, recording.output)
+end
+
+---@private
+---@return nerv.Recording, nerv.Losses
 function Step:trace(where, batch, settings)
     local trainer = self.trainer
+    self:follow_params()
+    settings.learned = settings.learns and self.learned
     settings.precision = precision.DEVICES[trainer.net.device] and trainer._settings.precision or "fp32"
-    local recorded = trace.new(settings)
-    recorded.where, recorded.label_room, recorded.skipped = where, batch.label_room, {}
+    local begun = trace.new(settings)
+    begun.where, begun.label_room, begun.skipped = where, batch.label_room, {}
     -- Without its place in the whole batch, a share must at least not repeat another's dropout.
-    recorded.first_row = dist.size() > 1 and (batch.first or dist.rank() * 2 ^ 32) or 0
-    return recorded, cuda.with_precision(settings.precision, trace.within, recorded, record, trainer, where, batch)
+    begun.first_row = dist.size() > 1 and (batch.first or dist.rank() * 2 ^ 32) or 0
+    return cuda.with_precision(settings.precision, self.record, self, where, batch, begun)
 end
 
 ---Traces a batch and runs nothing, so that a script's loss makes its parameters and shows what it does.
@@ -308,15 +327,14 @@ end
 ---@param training boolean
 ---@return nerv.Outcome? outcome nil for a share without rows
 function Step:take(where, batch, tally, training)
-    local trainer, recorded, found = self.trainer, nil, nil
+    local trainer, recording, found = self.trainer, nil, nil
     if batch.input then
         local settings = { training = training, rounds = trainer.net.device == "cuda", wants_speed = true }
         settings.learns, settings.assumed, settings.frames_told = training and self:learner() or nil, {}, {}
         settings.sources, settings.effects = training and {} or nil, {}
-        self:follow_params()
-        settings.learned = training and self.learned or nil
-        recorded, found = self:trace(where, batch, settings)
+        recording, found = self:trace(where, batch, settings)
     end
+    local recorded = recording and recording.trace
     local buckets = training and self:buckets_now() or nil
     local weights, names = losses.weigh(found, trainer._loss)
     batch.frames, batch.weight = batch.frames or batch.weight, losses.reference(weights)
@@ -350,6 +368,7 @@ function Step:take(where, batch, tally, training)
             layer.total_frames = frames
         end
         outcome.scores, outcome.sums = unpack(instance.kept)
+        self.recordings:put_back(recording --[[@as nerv.Recording]])
     end
     tally:add_weights(names, weights)
     return outcome
