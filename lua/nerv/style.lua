@@ -34,6 +34,11 @@ function style.paint(colour, text, descriptor)
     return ("\27[%dm%s\27[0m"):format(CODES[colour], text)
 end
 
+---The code points of some UTF-8.
+---@param text string
+---@return integer
+function style.length(text) return #text:gsub("[\128-\191]", "") end
+
 ---Words in columns that read downwards, as `ls` has them.
 ---@param words string[]
 ---@param width integer

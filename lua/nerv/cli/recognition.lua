@@ -1,4 +1,5 @@
 -- What `nerv transcribe` and `nerv align` share: their options, their output and their progress.
+local StatusLine = require("nerv.status_line")
 local argparse = require("argparse")
 local checks = require("nerv.checks")
 local command = require("nerv.cli.file_command")
@@ -13,8 +14,6 @@ local nerv = require("nerv.namespace")
 local recordings = require("nerv.transcribe.recordings")
 
 local recognition = {}
-
-local STDERR, REDRAW_SECONDS, LINE_SECONDS, CLEAR_LINE = 2, 0.1, 60, "\r\27[K"
 
 ---@param name string
 ---@param description string
@@ -101,22 +100,17 @@ local function open_output(arguments, default_format, count)
     end
 end
 
----Gives a function that shows the progress, in place on a terminal and otherwise once a minute, and one that clears it.
-local function progress(name, count)
-    local columns = os.getenv("TERM") ~= "dumb" and native.system.terminal_width(STDERR)
-    local began, begun, heard, is_drawn = nerv.clock(), 0, 0, false
-    local shown, seconds_of = began, setmetatable({}, { __mode = "k" })
+local function log(line) io.stderr:write(line, "\n") end
+
+---Gives a function that shows the progress, in place on a terminal and otherwise once a minute.
+local function progress(status, name, count)
+    local began, begun, heard, seconds_of = nerv.clock(), 0, 0, setmetatable({}, { __mode = "k" })
     return function(recording, seconds)
         begun = begun + (seconds_of[recording] and 0 or 1)
         heard, seconds_of[recording] = heard + math.max(seconds - (seconds_of[recording] or 0), 0), seconds
-        local now = nerv.clock()
-        if now - shown < (columns and REDRAW_SECONDS or LINE_SECONDS) then return end
+        if not status:is_due() then return end
         local line = "nerv %s: recording %d of %d; %.1f min heard, at %.0f times real time"
-        line, shown, is_drawn = line:format(name, begun, count, heard / 60, heard / (now - began)), now, columns
-        io.stderr:write(columns and CLEAR_LINE .. line:sub(1, columns - 1) or line .. "\n")
-    end, function()
-        if is_drawn then io.stderr:write(CLEAR_LINE) end
-        is_drawn = false
+        status:show(line:format(name, begun, count, heard / 60, heard / (nerv.clock() - began)), log)
     end
 end
 
@@ -129,17 +123,17 @@ end
 ---@return integer status
 function recognition.run(name, arguments, default_format, count, work)
     local write, close = open_output(arguments, default_format, count)
-    local show, clear = progress(name, count)
-    local failures = 0
+    local status, failures = StatusLine(), 0
+    local show = progress(status, name, count)
     local function warn(recording, problem)
-        clear()
+        status:clear()
         local message, key = errors.without_place(problem), ('key "%s": '):format(recording.key)
         complain(name, message:find(key, 1, true) and message or key .. message)
     end
     local succeeded, problem = pcall(work, {
         advanced = show,
         finished = function(recording, transcript)
-            clear()
+            status:clear()
             write(recording.key, transcript)
             show(recording, transcript.seconds)
         end,
@@ -150,7 +144,7 @@ function recognition.run(name, arguments, default_format, count, work)
         end,
         warn = warn,
     })
-    clear()
+    status:clear()
     if not succeeded then error(problem, 0) end
     close()
     if failures > 0 and count > 1 then complain(name, ("%d of %d recordings failed"):format(failures, count)) end

@@ -6,6 +6,7 @@ local errors = require("nerv.errors")
 local files = require("nerv.score.files")
 local interrupt = require("nerv.interrupt")
 local json = require("nerv.json")
+local style = require("nerv.style")
 local wer = require("nerv.score.wer")
 
 local score = {}
@@ -36,9 +37,7 @@ local function percent(rate) return ("%.2f%%"):format(100 * rate) end
 
 local function rate_with_counts(own) return ("%s (%d/%d)"):format(percent(own.rate), own.errors, own.words) end
 
-local function width_of(text) return #text:gsub("[\128-\191]", "") end
-
-local function padded(text, width) return text .. (" "):rep(width - width_of(text)) end
+local function padded(text, width) return text .. (" "):rep(width - style.length(text)) end
 
 local function speakers_of(arguments, reference, sides)
     local listed, speakers = arguments.utt2spk and files.read(arguments.utt2spk).texts, {}
@@ -56,7 +55,7 @@ local function show_pairs(utterance)
     for k, pair in ipairs(utterance.pairs) do
         local spoken, heard = pair.reference, pair.hypothesis
         local edit = spoken == heard and "" or not spoken and "I" or not heard and "D" or "S"
-        local width = math.max(width_of(spoken or GAP), width_of(heard or GAP))
+        local width = math.max(style.length(spoken or GAP), style.length(heard or GAP))
         for row, cell in ipairs({ spoken or GAP, heard or GAP, edit }) do
             rows[row][k + 1] = padded(cell, width)
         end
@@ -79,7 +78,7 @@ end
 local function show_speakers(speakers, unit)
     local names, width = checks.sorted_keys(speakers), #"speaker"
     for _, name in ipairs(names) do
-        width = math.max(width, width_of(name))
+        width = math.max(width, style.length(name))
     end
     local function row(name, ...) say("%s %10s %7s %7s %7s %9s", padded(name, width), ...) end
     row("speaker", unit, "sub", "del", "ins", "rate")

@@ -40,18 +40,9 @@ local DEFINED = class.rule("nerv.DefinedLayer")
 
 DefinedLayer._is_defined = true
 
--- A saved model may hold a published model's layers, whose names start with these words.
-local MODULES = { wav2vec2 = "nerv.pretrained.wav2vec2.layers", whisper = "nerv.pretrained.whisper.network" }
-
-local function defined_on_first_use(bodies, name)
-    local module = type(name) == "string" and MODULES[name:match("^(%w+)%.")]
-    if module and not package.loaded[module] then require(module) end
-    return rawget(bodies, name)
-end
-
 ---The functions that `nn.define` has been given, by name.
 ---@type table<string, function>
-DefinedLayer._BODIES = setmetatable({}, { __index = defined_on_first_use })
+DefinedLayer._BODIES = {}
 
 ---Those of them that were declared pure.
 ---@type table<function, boolean>

@@ -1,6 +1,7 @@
 -- Layers as plain data and back. A layer is its class, id and `conf`; each parameter and matrix becomes a named tensor.
 --
 -- Within a `conf`, a value that JSON lacks is an object with one key that starts with "$".
+local ARCHITECTURES = require("nerv.pretrained.architectures")
 local DefinedLayer = require("nerv.layers.defined")
 local LayerRepo = require("nerv.layers.repo")
 local checks = require("nerv.checks")
@@ -123,10 +124,19 @@ local function class_for(entry, ancestor)
     errors.raise("it needs the class %s, derived from %s; %s", errors.describe(entry.class), ancestor, remedy)
 end
 
+-- A published model's layers are defined on first use.
+local function find_definition(name)
+    local architecture = type(name) == "string" and ARCHITECTURES[name:match("^(%w+)%.")]
+    if architecture and architecture.layers and not DefinedLayer._BODIES[name] then require(architecture.layers) end
+    return DefinedLayer._BODIES[name]
+end
+
 function Reader:__init(plan, fetch, device)
     self.plan, self.fetch, self.gconf, self.layers, self.params = plan, fetch, placement.gconf(device), {}, {}
     for k, entry in ipairs(plan.layers) do
-        local layer = class_for(entry, "nerv.Layer")(entry.id, self.gconf, self:value(entry.conf))
+        local Class, conf = class_for(entry, "nerv.Layer"), self:value(entry.conf)
+        if Class == DefinedLayer then find_definition(conf.definition) end
+        local layer = Class(entry.id, self.gconf, conf)
         -- Not `placement.prepare`: its first use must run `init` again, with the fields that are set next.
         support.call(layer, "init", 1)
         self:restore_fields(layer, entry.fields or {})
@@ -179,7 +189,7 @@ end
 function Reader:layer(number) return self.layers[number] or errors.raise("it lacks layer %s", number) end
 
 local function maker_from(recipe, is_defined)
-    local name, body = recipe[1], DefinedLayer._BODIES[recipe[1]]
+    local name, body = recipe[1], find_definition(recipe[1])
     local make = is_defined and body and nerv.nn.define(name, body)
         or not is_defined and require("nerv.nn.all_makers")[name]
     if make then return make(unpack(recipe, 2)) end

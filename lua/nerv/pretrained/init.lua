@@ -1,17 +1,11 @@
 -- nerv.pretrained: published models, from Hugging Face's folders. docs/pretrained.md describes it.
+local ARCHITECTURES = require("nerv.pretrained.architectures")
 local CachedModel = require("nerv.pretrained.hub")
 local Folder = require("nerv.pretrained.folder")
 local checks = require("nerv.checks")
 local errors = require("nerv.errors")
 local paths = require("nerv.paths")
 local placement = require("nerv.nn.placement")
-
--- By config.json's model_type. Each module returns `function(folder, options)`, which gives a `nerv.PretrainedModel`.
-local ARCHITECTURES = {
-    wav2vec2 = "nerv.pretrained.wav2vec2",
-    hubert = "nerv.pretrained.wav2vec2",
-    whisper = "nerv.pretrained.whisper",
-}
 
 ---@class nerv.PretrainedOptions
 ---@field device "auto"|nerv.Device|nil "auto", the default, is the GPU if there is one
@@ -44,7 +38,7 @@ local function pretrained(name, options)
     local folder = open_folder(name)
     local rules = { model_type = Folder.only(unpack(checks.sorted_keys(ARCHITECTURES))) }
     local kind = folder:settings("config.json", rules).model_type
-    local build = require(ARCHITECTURES[kind])
+    local build = require(ARCHITECTURES[kind].model)
     local succeeded, model = pcall(build, folder, settings)
     folder:close()
     if not succeeded then error(model, 0) end

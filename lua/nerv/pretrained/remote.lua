@@ -1,13 +1,12 @@
 -- The files of a model on Hugging Face's hub, or on the server that HF_ENDPOINT names.
+local StatusLine = require("nerv.status_line")
 local errors = require("nerv.errors")
 local interrupt = require("nerv.interrupt")
 local native = require("nerv.native")
-local nerv = require("nerv.namespace")
 
 local remote = {}
 
 local MOST_REDIRECTS = 10
-local STDERR, REDRAW_SECONDS, BAR, CLEAR_LINE = 2, 0.1, 20, "\r\27[K"
 
 ---@param name string
 ---@return string? value nil if it is empty
@@ -80,22 +79,20 @@ function remote.describe(name, revision, file)
     return errors.raise("there are more than %d redirects", MOST_REDIRECTS) --[[@as nerv.RemoteFile]]
 end
 
----Gives a function that shows the bytes held, as a bar on a terminal and otherwise in one line, and one that clears it.
-local function progress(title, size)
-    local columns, shown = os.getenv("TERM") ~= "dumb" and native.system.terminal_width(STDERR), -math.huge
-    if not columns and size >= 1e6 then io.stderr:write(("Downloading %s (%.0f MB)\n"):format(title, size / 1e6)) end
+---Gives a function that shows the bytes held, as a bar on a terminal and otherwise in one line.
+local function progress(status, title, size)
+    local function show(held)
+        status:show(
+            ("%s %.0f of %.0f MB %s"):format(status.bar(held / math.max(size, 1)), held / 1e6, size / 1e6, title)
+        )
+    end
+    if not status.columns and size >= 1e6 then
+        io.stderr:write(("Downloading %s (%.0f MB)\n"):format(title, size / 1e6))
+    end
+    show(0)
     return function(held)
         interrupt.check()
-        if not columns or nerv.clock() - shown < REDRAW_SECONDS then return end
-        local done = math.floor(BAR * held / size)
-        local bar = ("#"):rep(done) .. ("-"):rep(BAR - done)
-        shown = nerv.clock()
-        io.stderr:write(
-            CLEAR_LINE,
-            ("[%s] %.0f of %.0f MB %s"):format(bar, held / 1e6, size / 1e6, title):sub(1, columns - 1)
-        )
-    end, function()
-        if columns then io.stderr:write(CLEAR_LINE) end
+        if status:is_due() then show(held) end
     end
 end
 
@@ -119,9 +116,9 @@ end
 ---@param path string
 ---@param title string
 function remote.download(found, path, title)
-    local partial, advanced, clear = path .. ".incomplete", progress(title, found.size)
-    local succeeded, problem = pcall(transfer, found, partial, advanced)
-    clear()
+    local partial, status = path .. ".incomplete", StatusLine()
+    local succeeded, problem = pcall(transfer, found, partial, progress(status, title, found.size))
+    status:clear()
     if not succeeded then errors.raise("%s; another try resumes the download", errors.without_place(problem)) end
     if hash_of(partial, found) ~= found.hash then
         os.remove(partial)

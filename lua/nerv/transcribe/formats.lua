@@ -1,5 +1,6 @@
 -- Transcripts as text: Kaldi's, CTM, JSON Lines, subtitles and Praat's TextGrid. No word is ever taken for markup.
 local json = require("nerv.json")
+local style = require("nerv.style")
 
 ---@class nerv.TranscriptFormat
 ---@field extension string
@@ -39,14 +40,12 @@ end
 -- Subtitlers' usual limits.
 local LINE_CHARACTERS, CUE_LINES, CUE_SECONDS, PAUSE_SECONDS, LINGER_SECONDS = 42, 2, 7, 0.7, 0.5
 
-local function length_of(text) return #text:gsub("[\128-\191]", "") end
-
 local function cues_of(transcript)
     local cues, usual_space = {}, transcript.text:find(" ") and " " or ""
     for _, word in ipairs(transcript.words) do
         local cue, space = cues[#cues], word._is_joined and "" or usual_space
         local goes_on = cue and word.start - cue.stop < PAUSE_SECONDS and word.stop - cue.start <= CUE_SECONDS
-        if goes_on and length_of(cue[#cue] .. space .. word.word) <= LINE_CHARACTERS then
+        if goes_on and style.length(cue[#cue] .. space .. word.word) <= LINE_CHARACTERS then
             cue[#cue] = cue[#cue] .. space .. word.word
         elseif goes_on and #cue < CUE_LINES then
             table.insert(cue, word.word)
