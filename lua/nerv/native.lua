@@ -43,4 +43,5 @@ if not open then error(("nerv cannot load its library; run make first (%s)"):for
 ---@type table<string, table<string, any>>
 local native = open()
 native.core.set_library_prefix(prefix)
+native.library = { prefix = prefix }
 return native

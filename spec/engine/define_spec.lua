@@ -289,6 +289,14 @@ support.on_each_device("a defined layer", function(device)
         end)
     end
 
+    it("calls a network that it closes over in evaluation mode", function()
+        local teacher, x = network({ nn.batch_norm(), nn.dropout(0.5) }), utterances(3)
+        local taught, student = weights(teacher), network({ nn.affine(3) })
+        descending(student, function(output, input) return squares(output - teacher(input)) end):step(x, x)
+        near(teacher:forward(x[1]), teacher(x[1]:to(device.Float)), 1e-6)
+        near(taught, weights(teacher))
+    end)
+
     it("runs in a classic loop", function()
         local defined = of(function(self, x) return x * self:param("weight", 3, 2) + self:param("bias", 1, 2) end)
         local built_in, results = network({ nn.affine(2) }), {}

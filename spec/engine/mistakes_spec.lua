@@ -197,6 +197,21 @@ support.on_each_device("a mistake", function(device)
         assert_blames("two shapes", build, "twice1", "w is 2x3, not 3x3")
     end)
 
+    it("that a built-in layer finds is blamed on the script's line", function()
+        local function build(maker)
+            nn.sequential({ maker }, { dim_in = 5, device = device.name }) -- a width that does not suit
+        end
+        for _, maker in ipairs({ nn.glu(), nn.attention({ heads = 2 }), nn.conformer({ width = 10, heads = 3 }) }) do
+            assert_blames("a width that does not suit", function() build(maker) end)
+        end
+    end)
+
+    it("of giving losses in a list asks for names", function()
+        local net, x = nn.sequential({ nn.affine(1) }, { dim_in = 1, device = device.name }), device.Float(2, 1)
+        local trainer = nerv.Trainer(net, { loss = function(y) return { y, y } end, optimizer = nerv.optim.adam() })
+        raises(function() trainer:step(x, x) end, FILE, "a table by name")
+    end)
+
     it("of a result that is not one number is refused by grad", function()
         local function several(m)
             local y = m:tanh()

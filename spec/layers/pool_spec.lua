@@ -28,6 +28,15 @@ support.on_each_device("nn.pool", function(device)
         near({ { 1, 1 } }, nerv.grad(function(x) return nn.pool("mean_std")(x):sum() end)(device.Float({ { 5, 7 } })))
     end)
 
+    it("refuses to train on an utterance that has no frames left, and changes nothing", function()
+        local layers = { nn.tdnn(2, { kernel = 5, padding = "valid" }), nn.pool("mean_std") }
+        local net = nn.sequential(layers, { dim_in = 2, device = device.name })
+        local trainer = nerv.Trainer(net, { loss = nn.softmax_ce(), optimizer = nerv.optim.adam() })
+        local before, x = net:params()[1].trans:clone(), { device.Float(9, 2), device.Float(4, 2) }
+        support.raises(function() trainer:step(x, { 0, 1 }) end, "pool_spec.lua", "pool1", "no frames to pool")
+        near(before, net:params()[1].trans)
+    end)
+
     it("refuses an unknown statistic", function()
         support.raises(function() nn.pool("sum") end, "nn.pool", "mean_std")
     end)

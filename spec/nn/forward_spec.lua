@@ -114,6 +114,45 @@ support.on_each_device("net:forward", function(device)
         end
     end)
 
+    it("follows a change inside anything that a pure function finds in `self`", function()
+        local gains, exposed = device.Float(1, 8):fill(1), device.Float(1, 8):fill(1)
+        local object, defaults, gain = setmetatable({ gain = 1 }, {}), { gain = 1 }, 1
+        local teacher, x = network(device, { nn.affine(32) }), device.Float(5, 8):normal()
+        exposed:ptr()
+        for name, case in pairs({
+            ["an exposed matrix"] = { { m = exposed }, function(self, y) return y + self.conf.m end },
+            ["an element"] = { { m = gains }, function(self, y) return y * self.conf.m:get(0, 0) end },
+            ["a matrix that is read twice"] = {
+                { m = gains },
+                function(self, y) return y + self.conf.m + self.conf.m:sum() end,
+            },
+            ["an object"] = { { object = object }, function(self, y) return y * self.conf.object.gain end },
+            ["defaults"] = { setmetatable({}, { __index = defaults }), function(self, y) return y * self.conf.gain end },
+            ["a function"] = { { f = function(y) return y * gain end }, function(self, y) return self.conf.f(y) end },
+            ["a network"] = { { net = teacher }, function(self, y) return self.conf.net:forward(y) end },
+            ["its gconf"] = { {}, function(self, y) return y * (self.gconf.gain or 1) end },
+        }) do
+            local net = network(device, { nn.define("spec.reading", case[2], { pure = true })(case[1]) })
+            for _ = 1, 4 do
+                near(net(x), net:forward(x), 1e-4, name)
+                gain = gain + 1
+                object.gain, defaults.gain, net:layers()[1].gconf.gain = gain, gain, gain
+                gains:fill(gain)
+                exposed:fill(gain)
+                teacher:params()[1].trans = device.Float(8, 32):normal()
+            end
+        end
+    end)
+
+    it("traces the library's layers once", function()
+        local inner = network(device, { nn.conformer({ blocks = 1, width = 16, heads = 2, window = { 4, 2 } }) })
+        local net, x = network(device, { inner, nn.tdnn(16, { groups = 4 }), nn.pool() }), Float(20, 8)
+        net:forward(x)
+        local recording = counted(trace, "param", finally)
+        net:forward(x)
+        assert.equal(0, recording.calls)
+    end)
+
     it("follows the lengths in a pure function that reads them", function()
         local counting = nn.define("spec.counting", function(_, x) return x + x:nrow() end, { pure = true })
         check_lengths(network(device, { nn.affine(4), counting() }))

@@ -85,7 +85,7 @@ local function with_program(replayer, recorded, output)
 end
 
 local function is_repeatable(recorded)
-    return not (recorded.has_run_impure or recorded.has_read or recorded.places or next(recorded.borrowed))
+    return not (recorded.has_run_impure or recorded.has_read or recorded.places or recorded.has_borrowed)
 end
 
 -- A run reads only the nodes that supply its values.

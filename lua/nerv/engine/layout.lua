@@ -213,6 +213,15 @@ function Layout:list()
     return self.known
 end
 
+---@return number frames of the shortest utterance, or infinity while the lengths are known only to the device
+function Layout:shortest()
+    local least = math.huge
+    for _, length in ipairs(self.known or {}) do
+        least = math.min(least, length)
+    end
+    return least
+end
+
 ---@return integer rows without the tail
 function Layout:total() return (select(2, layouts.measure(self:list()))) end
 

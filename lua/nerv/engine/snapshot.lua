@@ -5,28 +5,54 @@ local native = require("nerv.native")
 ---@class nerv.Snapshot
 ---@field private tables { original: table, fields: table, count: integer }[]
 ---@field private matrices nerv.Matrix[]
----@field private room integer
+---@field private room integer for more fields; with none, a change might pass unseen
 ---@overload fun(layers: nerv.Layer[]): nerv.Snapshot
 local Snapshot = class.internal("nerv.Snapshot")
 
 -- With more, as when a `conf` holds a corpus, tracing again is the quicker.
 local MOST_FIELDS = 2 ^ 17
 
+local IS_SIMPLE = { number = true, string = true, boolean = true }
+
+local function is_plain(value) return type(value) == "table" and not getmetatable(value) end
+
+local function is_layer(value) return type(value) == "table" and class.is_type(value, "nerv.Layer") end
+
+local function is_network(value) return type(value) == "table" and class.is_type(value, "nerv.Network") end
+
 local function is_looked_into(value)
-    return type(value) == "table"
-        and (not getmetatable(value) or class.is_type(value, "nerv.Layer") or class.is_type(value, "nerv.Param"))
+    return is_plain(value) or is_layer(value) or type(value) == "table" and class.is_type(value, "nerv.Param")
+end
+
+-- A matrix, a function or an object may change while the field that holds it stays the same.
+---@private
+function Snapshot:require_visible(value, is_seen)
+    if is_plain(value) then
+        if is_seen[value] then return end
+        is_seen[value] = true
+        for _, entry in next, value do
+            if self.room == 0 then return end
+            self:require_visible(entry, is_seen)
+        end
+    elseif not (IS_SIMPLE[type(value)] or is_layer(value) or is_network(value)) then
+        self.room = 0
+    end
 end
 
 ---@private
 function Snapshot:add(original, is_seen)
     local entry = { original = original, fields = {}, count = 0 }
+    local is_defined = is_layer(original) and original._is_defined
     is_seen[original] = true
     table.insert(self.tables, entry)
     for key, value in next, original do
         if self.room == 0 then return end
         entry.fields[key], entry.count, self.room = value, entry.count + 1, self.room - 1
-        -- Only classic methods read a `gconf`.
-        if key ~= "gconf" and not is_seen[value] and is_looked_into(value) then self:add(value, is_seen) end
+        -- Of the library's classes, only the classic methods read a `gconf`.
+        local is_read = key ~= "gconf" or is_defined or is_plain(original)
+        local inner = is_network(value) and value._layers or value
+        if is_read and not is_seen[inner] and is_looked_into(inner) then self:add(inner, is_seen) end
+        if is_defined and key ~= "gconf" and not tostring(key):find("^_") then self:require_visible(value, {}) end
         if key == "trans" and native.core.is_matrix(value) then table.insert(self.matrices, value) end
     end
 end

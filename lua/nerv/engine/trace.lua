@@ -204,6 +204,7 @@ function trace.borrowed(m)
     local current = trace.current
     if current.learned[m] then return trace.param(current.learned[m]) end
     if current.borrowed[m] then return current.borrowed[m] end
+    current.has_borrowed = true
     local memory = native.trace.watch(m)
     if not memory then return trace.input(m:clone()) end
     local node = trace.input(m)
@@ -389,6 +390,9 @@ end
 
 local function last_line_of(f)
     local info, last = debug.getinfo(f, "SL"), 0
+    if info.what == "C" or info.source:find(native.library.prefix, 1, true) == 1 then
+        return native.core.callers_line()
+    end
     for line in pairs(info.activelines or NONE) do
         last = math.max(last, line)
     end

@@ -61,6 +61,22 @@ function call.in_turn(layers, x)
     return x
 end
 
+local function in_mode_again(training, succeeded, ...)
+    trace.current.training = training
+    if not succeeded then error(..., 0) end
+    return ...
+end
+
+---Calls `body(...)` with the current trace in evaluation mode.
+---@param body function
+---@param ... any
+---@return any ...
+function call.evaluating(body, ...)
+    local training = trace.current.training
+    trace.current.training = false
+    return in_mode_again(training, pcall(body, ...))
+end
+
 local runner
 
 ---Calls `body(...)` in the current trace, or else in one of its own, whose results it works out.

@@ -147,7 +147,7 @@ end
 
 -- Inside a traced function the network is part of that function, and the gradient passes through it.
 local function within_trace(net, layers, x, settings)
-    local current, Float = trace.current, matrix.class(net.device, "Float")
+    local Float = matrix.class(net.device, "Float")
     if settings.lengths or inputs.is_list(x) then
         errors.raise("forward: inside a traced function it takes one utterance")
     end
@@ -157,12 +157,7 @@ local function within_trace(net, layers, x, settings)
         x,
         function(entry) return trace.operand("forward", entry, "the input"):to(Float) end
     )
-    local training = current.training
-    current.training = false
-    local succeeded, result = pcall(cuda.with_precision, for_ops(settings.precision), call.in_turn, layers, x)
-    current.training = training
-    if not succeeded then error(result, 0) end
-    return result
+    return call.evaluating(cuda.with_precision, for_ops(settings.precision), call.in_turn, layers, x)
 end
 
 ---@param net nerv.Network

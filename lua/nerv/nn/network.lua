@@ -88,8 +88,8 @@ end
 ---@return any
 function Network:_record(x) return call.in_turn(self._layers, x) end
 
--- `net(x)`, as a layer is called.
-function Network:__call__(x) return call.directly(self._record, self, x) end
+-- `net(x)`, as a layer is called. Only `self:layer` or a trainer puts a network in training mode.
+function Network:__call__(x) return call.directly(call.evaluating, self._record, self, x) end
 
 ---@class nerv.ForwardOptions
 ---@field upto string? the id of the last layer to run

@@ -1,6 +1,8 @@
 local built_in = require("nerv.nn.built_in")
 local checks = require("nerv.checks")
+local errors = require("nerv.errors")
 local nerv = require("nerv.namespace")
+local trace = require("nerv.engine.trace")
 
 local makers = {}
 
@@ -11,12 +13,14 @@ local STATISTICS = {
 }
 local STATISTIC = checks.one_of("mean", "max", "mean_std")
 
-local pooling = built_in(
-    "pool",
-    {},
-    nil,
-    function(self, x) return STATISTICS[checks.value("nn.pool", "the statistic", self.conf.statistic, STATISTIC)](x) end
-)
+local pooling = built_in("pool", {}, nil, function(self, given)
+    local x = trace.operand("nn.pool", given)
+    -- The mean of nothing is NaN, which would reach every weight.
+    if self.training and (x.layout and x.layout:shortest() or x.height) == 0 then
+        errors.raise("an utterance has no frames to pool; leave out those that are too short for the layers before")
+    end
+    return STATISTICS[checks.value("nn.pool", "the statistic", self.conf.statistic, STATISTIC)](x)
+end)
 
 ---One row for an utterance: each column's mean, its maximum, or the means beside the deviations, as in an x-vector.
 ---```lua

@@ -167,7 +167,7 @@ end
 function Optimizer:update(weights, gradients)
     checks.receiver("update", self, class.rule("nerv.Optimizer"))
     local by_device = { host = {}, cuda = {} }
-    pair_up(weights, gradients, "the weights", by_device, {})
+    pair_up(weights, gradients, tree.is_branch(weights) and "weights" or "the weights", by_device, {})
     if not (by_device.host[1] or by_device.cuda[1]) and not tree.is_branch(weights) and not class.typename(weights) then
         errors.raise("update: the weights must be a matrix, or tables of them, not %s", errors.describe(weights))
     end

@@ -19,9 +19,10 @@ local losses = {}
 local RECORD_FIELDS = "epoch step loss accuracy lrate frames frames_per_second seconds rejected skipped event version"
 
 local function require_name(loss, name)
-    local is_taken = type(name) ~= "string"
-        or (" " .. RECORD_FIELDS .. " "):find(" " .. name .. " ", 1, true)
-        or name:find("^validation_")
+    if type(name) ~= "string" then
+        trace.blame(loss._body, "in layer %s: several losses go in a table by name, not in a list", loss.id)
+    end
+    local is_taken = (" " .. RECORD_FIELDS .. " "):find(" " .. name .. " ", 1, true) or name:find("^validation_")
     if not is_taken then return end
     trace.blame(
         loss._body,

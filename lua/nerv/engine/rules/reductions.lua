@@ -65,17 +65,9 @@ local function along_rows(statistic, x)
     return trace.node(ALONG_ROWS[statistic], { x }, trace.rows_of(x), 1, Class)
 end
 
-local function shortest(layout)
-    local least = math.huge
-    for _, length in ipairs(layout.known or {}) do
-        least = math.min(least, length)
-    end
-    return least
-end
-
 local function down_columns(statistic, x)
     local layout = x.layout
-    local Class = result_class("col" .. statistic, statistic, x, layout and shortest(layout) or x.height)
+    local Class = result_class("col" .. statistic, statistic, x, layout and layout:shortest() or x.height)
     if not layout then return trace.node(DOWN_COLUMNS[statistic], { x }, 1, x.width, Class) end
     if not trace.is_wide(Class) then trace.unbatched() end
     batching.note_spanning(true)
