@@ -390,6 +390,9 @@ end
 
 local function last_line_of(f)
     local info, last = debug.getinfo(f, "SL"), 0
+    if info.what == "C" or info.source:find(native.library.prefix, 1, true) == 1 then
+        return native.core.callers_line()
+    end
     for line in pairs(info.activelines or NONE) do
         last = math.max(last, line)
     end
