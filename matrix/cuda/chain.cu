@@ -116,7 +116,7 @@ Kernel& kernel_for(const Chain& chain, jit::Variant variant) {
 // A narrower product would leave most of a panel empty. The panels of a wider one would not share the GPU evenly.
 bool can_multiply(Index depth, Index ncol) {
     return depth > 0 && depth <= Panel::kMaxDepth && ncol >= Panel::kCols / 2 && ncol <= 32 * Panel::kCols &&
-           architecture() == jit::kHopper && usable_architecture() == jit::kHopper && !getenv("NOFUSE");
+           architecture() == jit::kHopper && usable_architecture() == jit::kHopper;
 }
 
 void prepare_chain(const kernels::PrepareChain& kernel) {

@@ -188,14 +188,6 @@ public:
 
     NERV_FORMULA void move_on() { this->first_row = first_row_of(++group_); }
 
-    /// So few warps cannot hide the wait for memory, so a later group's operand is brought to the cache.
-    template <class T>
-    NERV_FORMULA void prefetch(int slot) const {
-        const Index row = first_row_of(group_ + 2) + threadIdx.y;
-        if (this->count > 0 && row < this->live_rows)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(this->template address<T>(slot, row) + this->col));
-    }
-
     /// This thread's pack of the product.
     NERV_FORMULA Pack<BFloat16, 8> receive() {
         const unsigned place = group_ % kHandovers;

@@ -119,8 +119,6 @@ private:
         switch (step.kind) {
             case Instruction::load:
                 if (product_ && step.slot == product_->slot) return receive(k, *product_);
-                if (product_ && step.by_row && step.by_col && !getenv("NOPRE"))
-                    each_row_.before += text("thread.prefetch<", spelled(step.type), ">(", step.slot, ");\n");
                 return load(k, step, step.by_row ? "thread.own_row()" : "0");
             case Instruction::take:
                 return load(k, step, text("thread.taken_row(", step.slot, ", ", step.rows_slot, ")"));

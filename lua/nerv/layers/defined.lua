@@ -175,11 +175,24 @@ local function new_layer(outer, name, maker, ...)
     return layer
 end
 
+local function has_same_fields(a, b)
+    for key, value in next, a do
+        if not rawequal(value, rawget(b, key)) then return false end
+    end
+    for key in next, b do
+        if rawget(a, key) == nil then return false end
+    end
+    return getmetatable(a) == getmetatable(b)
+end
+
 -- A maker's settings may change from step to step, as an annealed rate does. Weights cannot follow such a change.
 local function is_up_to_date(outer, name, layer, maker)
     if not trace.current then return true end
     if layer._is_defined and maker._is_defined and layer._conf.definition == maker._recipe[1] then
-        layer.conf, layer._conf.conf = maker._recipe[2], maker._recipe[2]
+        -- Another table would count as a change, and cost the traces that are kept.
+        local conf = maker._recipe[2]
+        if DefinedLayer._IS_PURE[layer._body] and has_same_fields(layer.conf, conf) then return true end
+        layer.conf, layer._conf.conf = conf, conf
         return true
     end
     local before = outer._makers[name]

@@ -9,7 +9,7 @@ local NAME = checks.rule(
 )
 
 ---@class nerv.DefineOptions
----@field pure boolean? the function reads nothing but its arguments and `self`, so `net:forward` need not always call it
+---@field pure boolean? the function reads nothing but its arguments and `self`, so nerv need not call it at every step
 
 local OPTIONS = { pure = checks.flag }
 
