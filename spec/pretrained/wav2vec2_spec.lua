@@ -63,13 +63,23 @@ support.on_each_device("wav2vec2 and HuBERT", function(device)
             for _ = 1, 3 do
                 near(output, net:forward(x, options), 0.1 * output:abs():max())
             end
-            local params, theirs, off, all = net:params(), expected_gradients(name), 0, 0
-            local ours = nerv.grad(function() return net:forward(x, options):mul_elem(probe):sum() end)(params)
-            for k, param in ipairs(params) do
-                local wanted = theirs[param.id]
-                off, all = off + (ours[k]:to(Float) - wanted):pow(2):sum(), all + wanted:pow(2):sum()
+            local params, theirs = net:params(), expected_gradients(name)
+            local function gradient_error(precision)
+                local function loss() return net:forward(x, { precision = precision }):mul_elem(probe):sum() end
+                local ours, off, all = nerv.grad(loss)(params), 0, 0
+                for k, param in ipairs(params) do
+                    local wanted = theirs[param.id]
+                    off, all = off + (ours[k]:to(Float) - wanted):pow(2):sum(), all + wanted:pow(2):sum()
+                end
+                return math.sqrt(off / all)
             end
-            assert.is_true(math.sqrt(off / all) < 0.1, math.sqrt(off / all))
+            local in_bf16 = gradient_error("bf16")
+            -- The large forms normalize over four channels, so merely rounding their factors costs up to 15%.
+            x = x:to(device.BFloat16):to(device.Float)
+            for _, param in ipairs(params) do
+                if param.trans:nrow() > 1 then param.trans:copy_from(param.trans:to(device.BFloat16)) end
+            end
+            assert.is_true(in_bf16 < math.max(0.1, 2 * gradient_error("fp32")), in_bf16)
         end)
     end
 

@@ -41,12 +41,12 @@ end
 support.on_each_device("Whisper, against transformers", function(device)
     local function load() return nerv.pretrained(MODEL, { device = device.name }) end
 
-    local function compare_with_recorded(precision, tolerance, loss_tolerance)
+    local function compare_with_recorded(precision, scores_tolerance, tolerance, loss_tolerance)
         local model = nerv.pretrained(MODEL, { device = device.name, precision = precision })
         local input, target = model:example(chirp(), "the cat", GERMAN)
         near(recorded("features"), input.features, 2e-4)
         input.features = recorded("features")
-        near(recorded("scores"), model.net:forward(input), tolerance)
+        near(recorded("scores"), model.net:forward(input), scores_tolerance)
 
         local weights, tokens = model:_weights(), input.tokens:trans():totable()[1]
         local decoder = Decoder.kept(weights, model:_listen({ input }), 1, #tokens)
@@ -55,7 +55,7 @@ support.on_each_device("Whisper, against transformers", function(device)
             decoder.tokens:fill(tokens[place])
             table.insert(states, decoder:step():clone())
         end
-        near(recorded("scores"), search.scores_of(weights, nerv.vcat(states)), tolerance, "with the cache")
+        near(recorded("scores"), search.scores_of(weights, nerv.vcat(states)), scores_tolerance, "with the cache")
 
         local params, expected, folder = model.net:params(), {}, Folder(MODEL)
         input = { features = input.features:to(device.Float), tokens = input.tokens:to(device.Float) }
@@ -77,12 +77,13 @@ support.on_each_device("Whisper, against transformers", function(device)
 
     it(
         "gives the features, the scores, the loss and the gradients",
-        function() compare_with_recorded("fp32", 1e-4, 1e-5) end
+        function() compare_with_recorded("fp32", 1e-4, 1e-4, 1e-5) end
     )
 
+    -- Scores reach 7.7, and merely rounding the weights moves one by 0.12.
     it(
         "gives them nearly in bf16",
-        function() nerv.cuda.with_precision("bf16", compare_with_recorded, "bf16", 0.1, 0.03) end
+        function() nerv.cuda.with_precision("bf16", compare_with_recorded, "bf16", 0.24, 0.1, 0.03) end
     )
 
     it("finds the same tokens with its cache: plain, prompted to translate, and with times", function()
