@@ -169,8 +169,8 @@ jit::Arguments arguments_for(const kernels::RunChain& kernel) {
 // How a kernel's blocks cover a chain.
 struct Blocks {
     dim3 threads;
-    Index rows;        ///< that one takes at a time
-    Index across;      ///< side by side
+    Index rows;       ///< that one takes at a time
+    Index across;     ///< side by side
     Index most_down;  ///< beyond which they take several turns
 };
 

@@ -3,6 +3,7 @@
 // the runs go to the tensor cores as they lie.
 #include "kernels/few_rows.h"
 
+#include "cuda/brief_scratch.h"
 #include "cuda/early.cuh"
 #include "cuda/group.cuh"
 #include "cuda/math.cuh"
@@ -21,7 +22,9 @@ constexpr int kRows = 2 * kQuads;
 // The runs of each row that a lane asks for before it uses any.
 constexpr int kAhead = 3;
 constexpr int kWarpDepth = kAhead * kQuad * kRun;
-constexpr int kMostWarps = FewRowsAffine::kMostNormalized / kWarpDepth;
+// The fewest have a thread for each result of a tile.
+constexpr int kFewestWarps = kRows * kQuads / kWarp;
+constexpr int kMostWarps = 16;
 
 // As words, since taking them apart would make a thread wait for each load before it issues the next.
 template <class T>
@@ -114,84 +117,74 @@ struct Sums<BFloat16> {
 };
 #endif
 
-// A lane's share of a block's rows of x.
+// A block takes a row, and a thread one run of it.
 template <class T>
-struct Share {
-    Run<T> runs[kAhead][2];
-
-    __device__ __forceinline__ void load(const View& x, int first_row, int first_col) {
+__global__ void normalize_rows(const __grid_constant__ FewRowsAffine kernel, const View out) {
+    const auto add = [](float a, float b) { return a + b; };
+    const auto row = static_cast<int>(blockIdx.x);
+    const auto col = static_cast<int>(threadIdx.x) * kRun;
+    const auto ncol = static_cast<float>(out.ncol);
+    if (row == 0) {
+        prefetch(kernel.gain, sizeof(float), 0, 1);
+        prefetch(kernel.shift, sizeof(float), 0, 1);
+    }
+    await_previous_kernel();
+    const Run<float> x = run_at<float>(kernel.x, row, col);
+    const Run<float> gain = run_at<float>(kernel.gain, 0, col);
+    const Run<float> shift = run_at<float>(kernel.shift, 0, col);
+    float sum = 0;
 #pragma unroll
-        for (int n = 0; n < 2 * kAhead; ++n)
-            runs[n / 2][n % 2] = run_at<T>(x, first_row + own_quad() + n % 2 * kQuads, col_of(first_col, n / 2));
+    for (int k = 0; k < kRun; ++k) sum += element<float>(x, k);
+    const float mean = across_group(sum, add) / ncol;
+    float squares = 0;
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) squares += (element<float>(x, k) - mean) * (element<float>(x, k) - mean);
+    const float scale = rsqrtf(across_group(col < out.ncol ? squares : 0, add) / ncol + kernel.epsilon);
+    Pack<T, kRun> rounded;
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) {
+        const float normal = (element<float>(x, k) - mean) * scale;
+        rounded.at[k] = convert<T>(normal * element<float>(gain, k) + element<float>(shift, k));
+    }
+    if (col < out.ncol) *reinterpret_cast<Run<T>*>(out.row<T>(row) + col) = std::bit_cast<Run<T>>(rounded);
+}
+
+// One result. All that it needs besides its sum is asked for at the start, since each wait for memory shows.
+struct Result {
+    int row, col;
+    bool exists;
+    float bias = 0, earlier = 0;
+    int place = -1;
+
+    __device__ __forceinline__ void load(const FewRowsAffine& kernel) {
+        if (!exists) return;
+        if (kernel.bias.data != nullptr) bias = kernel.bias.row<float>(0)[col];
+        if (kernel.cache.ncol > 0) place = kernel.places[row];
+        if (kernel.adds_to_out) earlier = get(kernel.out, row, col);
+    }
+
+    __device__ __forceinline__ void deliver(const FewRowsAffine& kernel, float sum) const {
+        if (!exists) return;
+        const float value = (kernel.applies_gelu ? Gelu::apply(sum + bias) : sum + bias) + earlier;
+        set(kernel.out, row, col, value);
+        const Index cached = col - (kernel.out.ncol - kernel.cache.ncol);
+        if (cached >= 0 && place >= 0 && place < kernel.cache.nrow) set(kernel.cache, place, cached, value);
+    }
+
+    static __device__ float get(const View& m, Index i, Index j) {
+        return m.type == Type::Float ? m.row<float>(i)[j] : widen(m.row<BFloat16>(i)[j]);
+    }
+
+    static __device__ void set(const View& m, Index i, Index j, float value) {
+        if (m.type == Type::Float) {
+            m.row<float>(i)[j] = value;
+        } else {
+            m.row<BFloat16>(i)[j] = convert<BFloat16>(value);
+        }
     }
 };
 
-// The means of `term(element, half)` over the lane's two rows, which the block holds whole.
-template <class Term>
-__device__ __forceinline__ void find_means(float (&means)[2], float (&room)[kMostWarps][kRows], const Share<float>& x,
-                                           int first_col, int ncol, const Term& term) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-        float sum = 0;
-#pragma unroll
-        for (int n = 0; n < kAhead * kRun; ++n) {
-            if (col_of(first_col, n / kRun) < ncol) sum += term(element<float>(x.runs[n / kRun][half], n % kRun), half);
-        }
-        sum = sum_of_quad(sum);
-        if (place_in_quad() == 0) room[own_warp()][own_quad() + half * kQuads] = sum;
-    }
-    __syncthreads();
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-        float sum = 0;
-        for (int warp = place_in_quad(); warp < warp_count(); warp += kQuad)
-            sum += room[warp][own_quad() + half * kQuads];
-        means[half] = sum_of_quad(sum) / static_cast<float>(ncol);
-    }
-}
-
-template <class T>
-__device__ __forceinline__ void load_normalized(Share<T>& out, const FewRowsAffine& kernel, int first_row,
-                                                int first_col) {
-    __shared__ float room[2][kMostWarps][kRows];
-    const auto ncol = static_cast<int>(kernel.x.ncol);
-    Share<float> x;
-    x.load(kernel.x, first_row, first_col);
-    float means[2];
-    float variances[2];
-    find_means(means, room[0], x, first_col, ncol, [](float value, int /*half*/) { return value; });
-    find_means(variances, room[1], x, first_col, ncol,
-               [&](float value, int half) { return (value - means[half]) * (value - means[half]); });
-#pragma unroll
-    for (int run = 0; run < kAhead; ++run) {
-        const Run<float> gain = run_at<float>(kernel.gain, 0, col_of(first_col, run));
-        const Run<float> shift = run_at<float>(kernel.shift, 0, col_of(first_col, run));
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-            const float scale = rsqrtf(variances[half] + kernel.epsilon);
-            Pack<T, kRun> rounded;
-#pragma unroll
-            for (int k = 0; k < kRun; ++k) {
-                const float normal = (element<float>(x.runs[run][half], k) - means[half]) * scale;
-                rounded.at[k] = convert<T>(normal * element<float>(gain, k) + element<float>(shift, k));
-            }
-            out.runs[run][half] = std::bit_cast<Run<T>>(rounded);
-        }
-    }
-}
-
-__device__ void deliver(const FewRowsAffine& kernel, int row, int col, float value) {
-    if (kernel.bias.data != nullptr) value += kernel.bias.row<float>(0)[col];
-    if (kernel.applies_gelu) value = Gelu::apply(value);
-    if (kernel.adds_to_out) value += kernel.out.get<float>(row, col);
-    kernel.out.set(row, col, value);
-    const Index cached = col - (kernel.out.ncol - kernel.cache.ncol);
-    if (cached < 0) return;
-    const Index place = kernel.places[row];
-    if (place >= 0 && place < kernel.cache.nrow) kernel.cache.set(place, cached, value);
-}
-
-template <class T, int kTiles, bool kNormalizes>
+template <class T, int kTiles>
 __global__ void __launch_bounds__(kMostWarps* kWarp) multiply_few_rows(const __grid_constant__ FewRowsAffine kernel) {
     __shared__ float of_warp[kMostWarps][kTiles][kRows][kQuads];
     // Neighbouring blocks read the same weights.
@@ -199,62 +192,73 @@ __global__ void __launch_bounds__(kMostWarps* kWarp) multiply_few_rows(const __g
     const auto first_row = static_cast<int>(blockIdx.x % bands * kRows);
     const auto first_output = static_cast<int>(blockIdx.x / bands * kTiles * kQuads);
     const int rows = min(kRows, static_cast<int>(kernel.out.nrow) - first_row);
+    const auto own_row = static_cast<int>(threadIdx.x / kQuads);
+    const auto own_col = static_cast<int>(threadIdx.x % kQuads);
     prefetch(kernel.weights, sizeof(T), first_output, kTiles * kQuads);
-    if (blockIdx.x == 0) {
-        prefetch(kernel.gain, sizeof(float), 0, 1);
-        prefetch(kernel.shift, sizeof(float), 0, 1);
-        prefetch(kernel.bias, sizeof(float), 0, 1);
-    }
+    if (blockIdx.x == 0) prefetch(kernel.bias, sizeof(float), 0, 1);
     await_previous_kernel();
 
+    Result results[kTiles];
+#pragma unroll
+    for (int tile = 0; tile < kTiles; ++tile) {
+        const int col = first_output + tile * kQuads + own_col;
+        results[tile] = {first_row + own_row, col, own_row < rows && col < kernel.out.ncol};
+        results[tile].load(kernel);
+    }
     Sums<T> sums[kTiles];
     for (int first = own_warp() * kWarpDepth; first < kernel.x.ncol; first += warp_count() * kWarpDepth) {
-        Share<T> x;
+        Run<T> x[kAhead][2];
         Run<T> weights[kAhead][kTiles];
 #pragma unroll
         for (int n = 0; n < kAhead * kTiles; ++n) {
             const int output = first_output + n % kTiles * kQuads + own_quad();
             weights[n / kTiles][n % kTiles] = run_at<T>(kernel.weights, output, col_of(first, n / kTiles));
         }
-        if constexpr (kNormalizes) {
-            load_normalized(x, kernel, first_row, first);
-        } else {
-            x.load(kernel.x, first_row, first);
-        }
+#pragma unroll
+        for (int n = 0; n < 2 * kAhead; ++n)
+            x[n / 2][n % 2] = run_at<T>(kernel.x, first_row + own_quad() + n % 2 * kQuads, col_of(first, n / 2));
 #pragma unroll
         for (int n = 0; n < kAhead * kTiles; ++n)
-            sums[n % kTiles].add(x.runs[n / kTiles], weights[n / kTiles][n % kTiles], rows);
-        if (kNormalizes) break;
+            sums[n % kTiles].add(x[n / kTiles], weights[n / kTiles][n % kTiles], rows);
     }
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) sums[tile].store(of_warp[own_warp()][tile]);
     __syncthreads();
-
-    constexpr int kOutputs = kTiles * kQuads;
-    for (auto at = static_cast<int>(threadIdx.x); at < rows * kOutputs; at += static_cast<int>(blockDim.x)) {
-        const int row = at / kOutputs;
-        const int output = at % kOutputs;
+    if (own_row >= rows) return;
+#pragma unroll
+    for (int tile = 0; tile < kTiles; ++tile) {
         float sum = 0;
-        for (int warp = 0; warp < warp_count(); ++warp) sum += of_warp[warp][output / kQuads][row][output % kQuads];
-        if (first_output + output < kernel.out.ncol) deliver(kernel, first_row + row, first_output + output, sum);
+        for (int warp = 0; warp < warp_count(); ++warp) sum += of_warp[warp][tile][own_row][own_col];
+        results[tile].deliver(kernel, sum);
     }
 }
 
-template <class T, int kTiles, bool kNormalizes>
+template <class T, int kTiles>
 void multiply_as(const FewRowsAffine& kernel) {
     const Index blocks = ceil_div(kernel.out.nrow, kRows) * ceil_div(kernel.out.ncol, kTiles * kQuads);
-    const auto warps = static_cast<unsigned>(std::min<Index>(ceil_div(kernel.x.ncol, kWarpDepth), kMostWarps));
-    start_early(multiply_few_rows<T, kTiles, kNormalizes>, {blocks_for(blocks, 1), warps * kWarp}, kernel);
+    const Index warps = std::clamp<Index>(ceil_div(kernel.x.ncol, kWarpDepth), kFewestWarps, kMostWarps);
+    start_early(multiply_few_rows<T, kTiles>, {blocks_for(blocks, 1), static_cast<unsigned>(warps * kWarp)}, kernel);
+}
+
+// Normalizing within the product takes longer than a kernel of its own does, since every block must do it.
+template <class T, int kMostTiles>
+void run_as(FewRowsAffine kernel) {
+    const bool normalizes = kernel.gain.data != nullptr;
+    const BriefScratch<T> room(normalizes ? kernel.x.size() : 0);
+    if (normalizes) {
+        const View rounded{room.get(), kernel.x.nrow, kernel.x.ncol, kernel.x.ncol, kernel.weights.type};
+        const auto threads = static_cast<unsigned>(round_up(rounded.ncol / kRun, kWarp));
+        start_early(normalize_rows<T>, {blocks_for(rounded.nrow, 1), threads}, kernel, rounded);
+        kernel.x = rounded;
+    }
+    // Each block reads its rows of x anew.
+    const Index tiles = ceil_div(kernel.out.nrow, kRows) * ceil_div(kernel.out.ncol, kQuads);
+    const bool is_wide = tiles > (getenv("WIDE") ? 1 : kMostTiles) * multiprocessor_count();
+    is_wide ? multiply_as<T, kMostTiles>(kernel) : multiply_as<T, 1>(kernel);
 }
 
 void few_rows_affine(const FewRowsAffine& kernel) {
-    const bool normalizes = kernel.gain.data != nullptr;
-    if (kernel.weights.type == Type::Float)
-        return normalizes ? multiply_as<float, 1, true>(kernel) : multiply_as<float, 1, false>(kernel);
-    if (!normalizes) return multiply_as<BFloat16, 1, false>(kernel);
-    // Each block normalizes its rows anew, so there should be no more blocks than fill the chip.
-    const bool is_wide = ceil_div(kernel.out.nrow, kRows) * kernel.out.ncol > kQuads * multiprocessor_count();
-    is_wide ? multiply_as<BFloat16, 3, true>(kernel) : multiply_as<BFloat16, 1, true>(kernel);
+    kernel.weights.type == Type::Float ? run_as<float, 1>(kernel) : run_as<BFloat16, 3>(kernel);
 }
 
 const CudaKernels kRegistered(few_rows_affine);

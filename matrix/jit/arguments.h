@@ -21,8 +21,8 @@ struct Arguments {
     kernels::Dropout masks[4];
 };
 
-/// The geometry of a chain that works out its product. A block keeps some columns of the second factor in shared memory,
-/// and takes groups of rows of the first through them.
+/// The geometry of a chain that works out its product. A block keeps some columns of the second factor in shared
+/// memory, and takes groups of rows of the first through them.
 struct Panel {
     static constexpr int kCols = 128, kGroupRows = 32;
     static constexpr int kSlab = 64;  ///< of the depth, which one copy fetches

@@ -23,7 +23,8 @@ namespace nerv::cuda {
 using jit::Panel;
 
 inline constexpr int kChainThreads = Panel::kAcross * Panel::kGroupRows;
-inline constexpr int kStages = hopper::kWarpgroup / kWarp, kStageSlabs = Panel::kStageDepth / Panel::kSlab, kHandovers = 4;
+inline constexpr int kStages = hopper::kWarpgroup / kWarp, kStageSlabs = Panel::kStageDepth / Panel::kSlab,
+                     kHandovers = 4;
 
 NERV_FORMULA unsigned thread_in_block() { return threadIdx.y * Panel::kAcross + threadIdx.x; }
 NERV_FORMULA unsigned lane() { return thread_in_block() % kWarp; }

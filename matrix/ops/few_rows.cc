@@ -29,7 +29,7 @@ bool suits_few_rows(const Matrix& weights, Index nrow, bool normalizes) {
 void few_rows_affine(const FewRowsOperands& operands) {
     const auto& [out, x, weights, bias, gain, shift, cache, places, epsilon, applies_gelu, adds_to_out] = operands;
     if (!suits_few_rows(weights, out.nrow(), gain.has_value())) fail("it does not take ", x, " with ", weights);
-    require_floating(out);
+    if (out.type() != Type::Float && out.type() != Type::BFloat16) fail("the result must be Float or BFloat16");
     if (out.overlaps(x) || out.overlaps(weights)) fail("the result overlaps a factor");
     const Index depth = weights.ncol();
     FewRowsAffine kernel{.out = out.view(),
