@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "bind/registry.h"
+#include "io/stream/atomic_file.h"
 
 namespace nerv::bind {
 namespace {
@@ -42,8 +43,15 @@ int terminal_width(Call& call) {
     return call.push(size.ws_col > 0 ? Index{size.ws_col} : kUsualWidth);
 }
 
+int are_one_file(Call& call) {
+    return call.push(io::lead_to_one_file(call.string(1, "a path"), call.string(2, "the other path")));
+}
+
 const Bindings kRegistered([] {
-    define("system", {{"clock", clock}, {"list_folder", list_folder}, {"terminal_width", terminal_width}});
+    define("system", {{"clock", clock},
+                      {"list_folder", list_folder},
+                      {"terminal_width", terminal_width},
+                      {"are_one_file", are_one_file}});
 });
 
 }  // namespace

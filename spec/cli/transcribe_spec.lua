@@ -155,6 +155,20 @@ describe("the commands that hear recordings", function()
             )
         end)
 
+        it("does not overwrite an input, and nor does nerv align", function()
+            local audio, text = folder .. "/one.wav", support.write_file(support.scratch_folder() .. "/one.txt", "ab a")
+            for path, words in pairs({
+                [audio] = { "transcribe", model, folder .. "/two.wav", audio, "-o", folder .. "/./one.wav" },
+                [model] = { "transcribe", model, audio, "-o", model },
+                [text] = { "align", model, audio, text, "-o", text },
+            }) do
+                local before, result = support.read_file(path), support.nerv(unpack(words))
+                assert.equal(1, result.status)
+                assert.matches("would overwrite the input", result.err)
+                assert.equal(before, support.read_file(path))
+            end
+        end)
+
         it("says what a model lacks", function()
             nn.sequential({ nn.affine(3) }, { dim_in = 2, device = "host" }):save(folder .. "/bare.safetensors")
             local result = support.nerv("transcribe", folder .. "/bare.safetensors", folder .. "/one.wav")

@@ -46,6 +46,24 @@ local function format_for(arguments, default)
     return formats[name], name
 end
 
+local READ_FILES = { "model", "transcript", "lm", "lexicon", "hotwords", "layers" }
+
+local function require_inputs_spared(arguments, paths)
+    local output = arguments.output
+    if not output or output == "-" or is_folder(output) then return end
+    local function check(path)
+        if native.system.are_one_file(output, path) then
+            errors.raise("the output would overwrite the input %s", path)
+        end
+    end
+    for _, path in ipairs(paths) do
+        check(path)
+    end
+    for _, name in ipairs(READ_FILES) do
+        if arguments[name] then check(arguments[name]) end
+    end
+end
+
 ---@param arguments table as the parser gave them
 ---@param paths string[] of the inputs
 ---@param decoder table options of the decoder
@@ -53,6 +71,7 @@ end
 ---@return nerv.Recordings
 function recognition.open(arguments, paths, decoder)
     interrupt.make_fatal()
+    require_inputs_spared(arguments, paths)
     if arguments.layers then dofile(arguments.layers) end
     local model = models.open(arguments.model, {
         device = arguments.device,

@@ -3,10 +3,21 @@ local checks = require("nerv.checks")
 local errors = require("nerv.errors")
 local nerv = require("nerv.namespace")
 local recordings = require("nerv.transcribe.recordings")
+local trace = require("nerv.engine.trace")
 
 local audio = {}
 
 local AUDIO = checks.rule("a path or a matrix", function(x) return type(x) == "string" or checks.matrix.accepts(x) end)
+
+local function require_samples(where, samples)
+    local described = errors.describe(samples)
+    if not trace.is_floating(getmetatable(samples)) then
+        errors.raise("%s: samples must be of a floating type and in [-1, 1), not %s", where, described)
+    end
+    if samples:nrow() > 0 and samples:ncol() > samples:nrow() then
+        errors.raise("%s: %s has more channels than samples; samples go in rows, so use m:trans()", where, described)
+    end
+end
 
 ---@param where string
 ---@param given string|nerv.Matrix a path, or samples with a column for each channel
@@ -14,6 +25,7 @@ local AUDIO = checks.rule("a path or a matrix", function(x) return type(x) == "s
 ---@return nerv.Recording
 function audio.recording(where, given, rate)
     local is_path = type(checks.value(where, "the audio", given, AUDIO)) == "string"
+    if not is_path then require_samples(where, given) end
     local all = is_path and errors.as(where, recordings.open, { given }, {})
         or recordings.of_samples(given --[[@as nerv.Matrix]], rate)
     if all.count ~= 1 then errors.raise("%s: %s holds %d recordings, not one", where, given, all.count) end
