@@ -68,6 +68,8 @@ describe("help", function()
 
     it("lists the options of a function, and the members of an object", function()
         assert.matches("allow_commands +boolean +run the commands", help("nerv.load"))
+        assert.matches("heads .* id .* chunk ", help("nerv.nn.attention"))
+        assert.is_nil(help("nerv.speech.log_mel"):find("512 by default"))
         assert.matches(
             "^nerv.Network\n.*Members:.*forward +Runs",
             help("nerv.nn.sequential({nerv.nn.relu()}, {dim_in = 1})")

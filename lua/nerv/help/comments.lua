@@ -19,7 +19,7 @@ local comments = {}
 ---@field overloads string[]
 ---@field type string? of an `@type`, or what an alias stands for
 ---@field class string?
----@field parent string?
+---@field parents string[]? of a class
 ---@field alias string?
 ---@field holder string? `a` in `function a.b` or `a.b =`
 ---@field name string? `b` there, or the name of a local
@@ -59,7 +59,10 @@ function TAGS.overload(doc, text) table.insert(doc.overloads, (comments.split_ty
 function TAGS.type(doc, text) doc.type = comments.split_type(text) end
 
 function TAGS.class(doc, text)
-    doc.class, doc.parent = text:match("^[%w_.]+"), text:match("^[%w_.]+%s*:%s*([%w_.]+)")
+    doc.class, doc.parents = text:match("^[%w_.]+"), {}
+    for parent in (text:match("^[%w_.]+%s*:(.*)") or ""):gmatch("nerv%.[%w_.]+") do
+        table.insert(doc.parents, parent)
+    end
 end
 
 function TAGS.alias(doc, text)

@@ -74,17 +74,24 @@ local function public_fields(doc)
     return fields
 end
 
+-- A field of its own hides an inherited one.
+local function gather_fields(doc, fields, is_listed)
+    -- A class that stands above a definition has objects, and a topic of its own.
+    if not (doc and doc.class) or doc.name then return fields end
+    for _, field in ipairs(public_fields(doc)) do
+        fields[#fields + 1] = not is_listed[field.name] and field or nil
+        is_listed[field.name] = true
+    end
+    for _, parent in ipairs(doc.parents) do
+        gather_fields(sources.types[parent], fields, is_listed)
+    end
+    return fields
+end
+
 ---Adds the fields of each plain table, such as one of options, that a type names.
 local function add_tables(tables, type_text)
     for name in type_text:gmatch("nerv%.[%w.]+") do
-        local doc, fields = sources.types[name], {}
-        -- A class that stands above a definition has objects, and a topic of its own.
-        while doc and doc.class and not doc.name do
-            for _, field in ipairs(public_fields(doc)) do
-                fields[#fields + 1] = field
-            end
-            doc = sources.types[doc.parent]
-        end
+        local fields = gather_fields(sources.types[name], {}, {})
         if #fields > 0 and not tables[name] then
             tables[#tables + 1], tables[name] = { name = name, fields = fields }, true
         end

@@ -178,7 +178,9 @@ speech.freq_warp = native.speech.freq_warp
 ---@field window_size integer? of a named window; a shorter one than `fft_size` lies in the middle of the frame
 ---@field center boolean? frame t is centred on sample t * hop, the default, and does not start there
 ---@field pad ("reflect"|"zeros")? what a centred frame finds beyond the ends; "reflect" by default
----@field length integer? `istft` only: how many samples to give
+
+---@class nerv.IstftOptions: nerv.StftOptions
+---@field length integer? how many samples to give; by default as many as the frames reach
 
 ---The short-time Fourier transform of one channel, as `torch.stft` gives it, but with a row for each frame.
 ---```lua
@@ -200,7 +202,7 @@ end
 ---```
 ---@param re nerv.Matrix
 ---@param im nerv.Matrix
----@param options nerv.StftOptions?
+---@param options nerv.IstftOptions?
 ---@return nerv.Matrix
 function speech.istft(re, im, options) return spectra.istft(re, im, options) end
 
@@ -211,6 +213,9 @@ function speech.istft(re, im, options) return spectra.istft(re, im, options) end
 ---@field low_freq number? 0 Hz by default
 ---@field high_freq number? half the sample frequency by default
 ---@field top_db number? how far below the peak a value may lie: 80 by default
+---@field fft_size integer? 2048, or Whisper's 400
+---@field hop integer? 512, or Whisper's 160
+---@field pad ("reflect"|"zeros")? what a centred frame finds beyond the ends: "zeros", or Whisper's "reflect"
 
 ---Log mel spectra, with a row for each frame: librosa's `power_to_db(melspectrogram(y))`, or Whisper's input.
 ---```lua
