@@ -156,11 +156,11 @@ describe("the commands that hear recordings", function()
         end)
 
         it("does not overwrite an input, and nor does nerv align", function()
-            local audio, text = folder .. "/one.wav", support.write_file(support.scratch_folder() .. "/one.txt", "ab a")
+            local wav, text = folder .. "/one.wav", support.write_file(support.scratch_folder() .. "/one.txt", "ab a")
             for path, words in pairs({
-                [audio] = { "transcribe", model, folder .. "/two.wav", audio, "-o", folder .. "/./one.wav" },
-                [model] = { "transcribe", model, audio, "-o", model },
-                [text] = { "align", model, audio, text, "-o", text },
+                [wav] = { "transcribe", model, folder .. "/two.wav", wav, "-o", folder .. "/./one.wav" },
+                [model] = { "transcribe", model, wav, "-o", model },
+                [text] = { "align", model, wav, text, "-o", text },
             }) do
                 local before, result = support.read_file(path), support.nerv(unpack(words))
                 assert.equal(1, result.status)

@@ -207,9 +207,9 @@ support.on_each_device("a mistake", function(device)
     end)
 
     it("of giving losses in a list asks for names", function()
-        local net, x = nn.sequential({ nn.affine(1) }, { dim_in = 1, device = device.name }), device.Float(2, 1)
-        local trainer = nerv.Trainer(net, { loss = function(y) return { y, y } end, optimizer = nerv.optim.adam() })
-        raises(function() trainer:step(x, x) end, FILE, "a table by name")
+        local small, m = nn.sequential({ nn.affine(1) }, { dim_in = 1, device = device.name }), device.Float(2, 1)
+        local listing = nerv.Trainer(small, { loss = function(y) return { y, y } end, optimizer = nerv.optim.adam() })
+        raises(function() listing:step(m, m) end, FILE, "a table by name")
     end)
 
     it("of a result that is not one number is refused by grad", function()

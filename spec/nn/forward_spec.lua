@@ -127,7 +127,7 @@ support.on_each_device("net:forward", function(device)
                 function(self, y) return y + self.conf.m + self.conf.m:sum() end,
             },
             ["an object"] = { { object = object }, function(self, y) return y * self.conf.object.gain end },
-            ["defaults"] = { setmetatable({}, { __index = defaults }), function(self, y) return y * self.conf.gain end },
+            defaults = { setmetatable({}, { __index = defaults }), function(self, y) return y * self.conf.gain end },
             ["a function"] = { { f = function(y) return y * gain end }, function(self, y) return self.conf.f(y) end },
             ["a network"] = { { net = teacher }, function(self, y) return self.conf.net:forward(y) end },
             ["its gconf"] = { {}, function(self, y) return y * (self.gconf.gain or 1) end },

@@ -58,7 +58,7 @@ function Copies:panels(original, is_turned, groups, rounding)
         forms[form] = native.panels.pack(original, is_turned, groups, rounding)
         self:mark_panels(original)
     end
-    return forms[form]
+    return forms[form] --[[@as nerv.Matrix]]
 end
 
 ---@param original nerv.Matrix

@@ -1,4 +1,4 @@
--- Runs the programs of a training loop, or of inference: in one arena, and on the GPU as a graph from the second time on.
+-- Runs the programs of a trainer, or of inference: in one arena, and on the GPU as a graph from the second time on.
 local Arena = require("nerv.engine.arena")
 local Cache = require("nerv.engine.cache")
 local Copies = require("nerv.engine.copies")

@@ -116,6 +116,7 @@ end
 ---@field private params table<string, nerv.MatrixParam>
 local Reader = class.internal("nerv.BlueprintReader")
 
+---@return any
 local function class_for(entry, ancestor)
     local Class = class.built_in(entry.class)
     if entry.own then Class = class.named(entry.class) ~= Class and class.named(entry.class) or nil end

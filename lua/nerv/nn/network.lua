@@ -94,7 +94,7 @@ function Network:__call__(x) return call.directly(call.evaluating, self._record,
 ---@class nerv.ForwardOptions
 ---@field upto string? the id of the last layer to run
 ---@field lengths integer[]|nerv.Matrix|nil of the utterances in a batch that `nn.pack` made
----@field precision "fp32"|"tf32"|"bf16"|"int8"|nil how far the factors of products may be rounded; "int8" is for the host
+---@field precision "fp32"|"tf32"|"bf16"|"int8"|nil how far products may round their factors; "int8" is for the host
 
 ---Runs the network in evaluation mode, and returns a new matrix on its device.
 ---A list of utterances runs as one batch, and gives a list. A batch with `lengths` gives a batch and its lengths.

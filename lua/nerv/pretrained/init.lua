@@ -9,7 +9,7 @@ local placement = require("nerv.nn.placement")
 
 ---@class nerv.PretrainedOptions
 ---@field device "auto"|nerv.Device|nil "auto", the default, is the GPU if there is one
----@field precision "fp32"|"tf32"|"bf16"|"int8"|nil how far the factors of products may be rounded; "int8" is for the host
+---@field precision "fp32"|"tf32"|"bf16"|"int8"|nil how far products may round their factors; "int8" is for the host
 
 local OPTIONS = { device = placement.DEVICE, precision = checks.one_of("fp32", "tf32", "bf16", "int8") }
 

@@ -82,7 +82,7 @@ end
 
 ---@param re nerv.Matrix
 ---@param im nerv.Matrix
----@param given nerv.StftOptions?
+---@param given nerv.IstftOptions?
 ---@return nerv.Matrix
 function spectra.istft(re, im, given)
     local Class = operands.working_class("istft", "re", re)
