@@ -186,3 +186,18 @@ describe("nerv.attention", function()
         end, "attention_grad", "no gradient")
     end)
 end)
+
+describe("rotary positions on the host", function()
+    it("reach every row of a narrow type, wherever it lies in memory", function()
+        local rotary = require("nerv.native").attention.rotary
+        local function rotated(x)
+            local out = x:create()
+            rotary({ out = out, x = x, lag = 0, width = x:ncol(), turned = x:ncol() })
+            return out
+        end
+        for nrow = 1, 600 do
+            local x = nerv.MMatrixHalf(nrow, 4 * (1 + nrow % 4)):normal()
+            kit.close(rotated(x:to(Double)), rotated(x), 1e-3, nrow .. " rows")
+        end
+    end)
+end)
