@@ -152,8 +152,9 @@ void round_to_bytes(Strip& strip, Index i) {
 }
 
 void round_strip(Strip& strip, Type type) {
-    for (Index i = 0; i < strip.nrow && weights_in_cell(type) > 1; ++i) {
+    for (Index i = 0; i < strip.nrow; ++i) {
         float* row = strip.values[i];
+        if (strip.rows[i] != row) std::copy_n(std::exchange(strip.rows[i], row), strip.depth, row);
         std::fill(row + strip.depth, row + round_up(strip.depth, 2 * kLanes), 0.0F);
         if (type == Type::Byte) round_to_bytes(strip, i);
         for (Index k = 0; k < strip.depth && type == Type::BFloat16; k += 2 * kLanes)
@@ -179,6 +180,13 @@ bool pack_slab(const View& slab, const float* weights, Index depth) {
     return with_cells(slab, [&](auto* cells) { return pack_cells(cells, weights, depth); });
 }
 
+void widen_slab(float* to, const View& slab) {
+    const Index count = slab.size();
+    with_cells(slab, [&](const auto* cells) {
+        for (Index at = 0; at < count; at += kLanes) store(load(cells + at), to + at);
+    });
+}
+
 // Writes `kRows` contiguous rows of sums, at least `ncol` of each.
 template <int kRows, class T>
 void sum_rows(float* results, Index ncol, const Strip& strip, const T* slab, Index cell_rows) {
@@ -186,6 +194,8 @@ void sum_rows(float* results, Index ncol, const Strip& strip, const T* slab, Ind
     constexpr Index kForSeveralRows = kLanes == 16 ? 4 : 2;
     constexpr int kVectors = std::min(kRows == 1 ? 8 : kForSeveralRows, kPanelWidth / kLanes);
     constexpr Index kAhead = 4096 / sizeof(T);
+    // A whole strip mostly finds its floats in the cache.
+    constexpr bool kPrefetches = kRows < kStripRows || !std::is_same_v<T, float>;
     for (Index col = 0; col < ncol; col += kVectors * kLanes) {
         Floats sums[kRows * kVectors];
 #pragma GCC unroll 24
@@ -195,12 +205,12 @@ void sum_rows(float* results, Index ncol, const Strip& strip, const T* slab, Ind
             Floats weights[kVectors];
 #pragma GCC unroll 8
             for (int v = 0; v < kVectors; ++v) {
-                if (v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(row + v * kLanes + kAhead);
+                if (kPrefetches && v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(row + v * kLanes + kAhead);
                 weights[v] = load(row + v * kLanes);
             }
 #pragma GCC unroll 6
             for (int i = 0; i < kRows; ++i) {
-                const Floats x = all(strip.values[i][k]);
+                const Floats x = all(strip.rows[i][k]);
 #pragma GCC unroll 8
                 for (int v = 0; v < kVectors; ++v)
                     sums[i * kVectors + v] = add_product(sums[i * kVectors + v], x, weights[v], slab);
@@ -254,7 +264,8 @@ HWY_AFTER_NAMESPACE();
 namespace nerv::host {
 
 const PanelKernels& panel_kernels() {
-    static const PanelKernels kBest{NERV_DISPATCH(pack_slab), NERV_DISPATCH(round_strip), NERV_DISPATCH(multiply_slab)};
+    static const PanelKernels kBest{NERV_DISPATCH(pack_slab), NERV_DISPATCH(widen_slab), NERV_DISPATCH(round_strip),
+                                    NERV_DISPATCH(multiply_slab)};
     return kBest;
 }
 

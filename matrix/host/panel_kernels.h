@@ -30,6 +30,7 @@ struct Strip {
     static constexpr Index kStride = kSlabDepth + 16;
 
     alignas(64) float values[kStripRows][kStride];  ///< rounding packs each row in place, into cells
+    std::array<const float*, kStripRows> rows;      ///< in `values`, or where they lie if they need no change
     std::array<float, kStripRows> least, step;      ///< a Byte b stands for least + step b
     Index nrow, depth;
 };
@@ -38,7 +39,9 @@ struct PanelKernels {
     /// Stores `depth` contiguous rows of `kPanelWidth` floats, which zeros follow to a whole cell. Tells whether the
     /// numbers are as they should be: Char and Half may not change any.
     bool (*pack)(const View& slab, const float* weights, Index depth);
-    /// Rounds a strip for slabs of this type.
+    /// Copies a slab of Char or Half as floats.
+    void (*widen)(float* to, const View& slab);
+    /// Rounds a strip for slabs of BFloat16 or Byte.
     void (*round)(Strip& strip, Type type);
     /// Writes or adds the product to `out`, which may have fewer columns than the slab.
     void (*multiply)(const View& out, const Strip& strip, const View& slab, bool adds);

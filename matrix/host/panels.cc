@@ -1,11 +1,13 @@
 #include "host/panels.h"
 
 #include <atomic>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <vector>
 
 #include "core/units.h"
+#include "host/copy.h"
 #include "host/panel_kernels.h"
 #include "host/parallel.h"
 #include "host/targets.h"
@@ -20,6 +22,8 @@ constexpr Index kLeastRoundedDepth = 64;
 // out.
 constexpr Index kCachedBytes = 512 * kKiB;
 constexpr Index kMostRowsAtOnce = 256 * kStripRows;
+// Widening a weight takes the units that multiply, a quarter of their time. For so many rows it is done only once.
+constexpr Index kLeastRowsToWiden = 16 * kStripRows;
 
 struct Panels {
     View cells;
@@ -79,38 +83,59 @@ struct Rows {
     kernels::Unfold unfolding;
     bool is_plain;
 
-    void read(float* to, Index row, Index col, Index takes, Index top, Index count) const {
+    /// Where some of a row lies. That is `room` if it had to be put together.
+    const float* read(float* room, Index row, Index col, Index takes, Index top, Index count) const {
         const View& in = unfolding.in;
-        if (is_plain) return void(std::copy_n(in.row<float>(row) + top, count, to));
+        if (is_plain) return in.row<float>(row) + top;
         const kernels::Lengths::Place place = unfolding.windows.place(row);
         const Index first = unfolding.source(place, 0);
         const Index taps = unfolding.window.size;
         if (first >= 0 && in.stride == takes && unfolding.source(place, taps - 1) == first + taps - 1)
-            return void(std::copy_n(in.row<float>(first) + top, count, to));
+            return in.row<float>(first) + top;
+        float* to = room;
         for (Index tap = top / takes, skipped = top % takes; count > 0; ++tap, skipped = 0) {
             const Index source = unfolding.source(place, tap);
             const Index run = std::min(count, takes - skipped);
             to = source < 0 ? std::fill_n(to, run, 0.0F) : std::copy_n(in.row<float>(source) + col + skipped, run, to);
             count -= run;
         }
+        return room;
     }
 };
 
+float* room_to_widen() {
+    struct alignas(64) Room {
+        float values[kCachedBytes / sizeof(float)];
+    };
+    thread_local const auto room = std::make_unique_for_overwrite<Room>();
+    return room->values;
+}
+
 // `part` has rows of the result, and panels of one group.
-void multiply_part(const Rows& rows, const Panels& panels, Tile part) {
+void multiply_part(const Rows& rows, const Panels& panels, Tile part, bool widens) {
     const PanelKernels& kernels = panel_kernels();
     const Index takes = rows.unfolding.in.ncol / panels.groups;
     const Index col = part.col / panels.in_group() * takes;
+    const bool rounds = weights_in_cell(panels.cells.type) > 1;
+    std::vector<View> slabs(part.ncol);
     Strip strip;
     for (Index top = 0; top < panels.depth; top += kSlabDepth) {
         strip.depth = std::min(kSlabDepth, panels.depth - top);
+        for (Index k = 0; k < part.ncol; ++k) {
+            slabs[k] = panels.slab(part.col + k, top);
+            if (!widens) continue;
+            float* wide = room_to_widen() + k * slabs[k].size();
+            kernels.widen(wide, slabs[k]);
+            slabs[k] = view_of(wide, strip.depth, kPanelWidth);
+        }
         for (Index row = part.row; row < part.row + part.nrow; row += kStripRows) {
             strip.nrow = std::min(kStripRows, part.row + part.nrow - row);
-            for (Index i = 0; i < strip.nrow; ++i) rows.read(strip.values[i], row + i, col, takes, top, strip.depth);
-            kernels.round(strip, panels.cells.type);
+            for (Index i = 0; i < strip.nrow; ++i)
+                strip.rows[i] = rows.read(strip.values[i], row + i, col, takes, top, strip.depth);
+            if (rounds) kernels.round(strip, panels.cells.type);
             for (Index p = part.col; p < part.col + part.ncol; ++p) {
                 kernels.multiply(rows.unfolding.out.block(row, panels.first_col(p), strip.nrow, panels.width(p)), strip,
-                                 panels.slab(p, top), top > 0);
+                                 slabs[p - part.col], top > 0);
             }
         }
     }
@@ -127,7 +152,8 @@ void multiply(const Rows& rows, const Panels& panels) {
     const Index bands = std::min(shares_evenly ? fewest : round_up(fewest, threads / std::gcd(threads, count)),
                                  ceil_div(nrow, kStripRows));
     const View slab = panels.slab(0, 0);
-    const Index together = kCachedBytes / (slab.size() * size_of(slab.type));
+    const bool widens = (slab.type == Type::Char || slab.type == Type::Half) && nrow >= kLeastRowsToWiden * bands;
+    const Index together = kCachedBytes / (slab.size() * size_of(widens ? Type::Float : slab.type));
     parallel_for(bands * count, cost, [&](Index first, Index stop) {
         while (first < stop) {
             const Index band = first / count;
@@ -135,7 +161,7 @@ void multiply(const Rows& rows, const Panels& panels) {
             const Index left = std::min(stop - first, panels.in_group() - panel % panels.in_group());
             const Index taken = ceil_div(left, ceil_div(left, together));
             const Index row = nrow * band / bands;
-            multiply_part(rows, panels, {row, panel, nrow * (band + 1) / bands - row, taken});
+            multiply_part(rows, panels, {row, panel, nrow * (band + 1) / bands - row, taken}, widens);
             first += taken;
         }
     });

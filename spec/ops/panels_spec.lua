@@ -26,6 +26,18 @@ describe("a product with packed panels", function()
         end
     end)
 
+    it("gives a row the same bits among many as alone", function()
+        local x, exact = Float(200, 700):normal(), Float(700, 600):normal()
+        for _, weights in ipairs({ exact, exact:to(nerv.MMatrixHalf):to(Float), exact:round() }) do
+            local packed = panels.pack(weights, false)
+            local all = panels.multiply(Float(200, 600), x, packed)
+            for _, row in ipairs({ 0, 101, 199 }) do
+                local alone = panels.multiply(Float(1, 600), x:rows(row, row + 1), packed)
+                assert.equal(0, (alone - all:rows(row, row + 1)):abs():max())
+            end
+        end
+    end)
+
     it("keeps Float if Half would change one weight", function()
         for _, odd in ipairs({ 1 + 2 ^ -11, 1e5, 2 ^ -25, math.huge }) do
             assert.equal(Float, getmetatable(panels.pack(Float(40, 200):fill(1):set(39, 199, odd), false)))
