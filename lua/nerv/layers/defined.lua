@@ -9,6 +9,7 @@ local errors = require("nerv.errors")
 local layouts = require("nerv.engine.layout")
 local matrix = require("nerv.matrix")
 local nerv = require("nerv.namespace")
+local parameters = require("nerv.nn.parameters")
 local params = require("nerv.params")
 local support = require("nerv.layers.support")
 local trace = require("nerv.engine.trace")
@@ -117,7 +118,7 @@ local function new_param(layer, name, nrow, ncol, first)
     if type(first) == "number" then
         param.trans:fill(first)
     elseif first == nil then
-        param.trans:uniform(-1 / math.sqrt(nrow), 1 / math.sqrt(nrow))
+        parameters.draw(param.trans, 1 / math.sqrt(nrow))
     elseif checks.matrix.accepts(first) and first:nrow() == nrow and first:ncol() == ncol then
         param.trans:copy_from(first)
     else

@@ -19,6 +19,12 @@ function parameters.left_blank(build, ...)
     return first, second
 end
 
+---Gives a new matrix its first values, uniform within `bound`.
+---@param values nerv.Matrix
+---@param bound number
+---@return nerv.Matrix values
+function parameters.draw(values, bound) return is_blank and values or values:uniform(-bound, bound) end
+
 ---A row of one value.
 ---@param id string
 ---@param gconf table
@@ -51,12 +57,11 @@ end
 ---@return table conf
 function parameters.linear(conf, id, gconf, nrow, ncol)
     local bound = 1 / math.sqrt(nrow)
-    local function drawn(values) return is_blank and values or values:uniform(-bound, bound) end
     conf.ltp = params.LinearTransParam(id .. ".weight", gconf)
-    conf.ltp.trans = drawn(gconf.cumat_type(nrow, ncol))
+    conf.ltp.trans = parameters.draw(gconf.cumat_type(nrow, ncol), bound)
     if conf.bias ~= false then
         conf.bp = parameters.row(id .. ".bias", gconf, ncol, 0)
-        drawn(conf.bp.trans)
+        parameters.draw(conf.bp.trans, bound)
     end
     return conf
 end
