@@ -29,6 +29,7 @@ using kernels::Span;
 constexpr int kQueries = 64;
 constexpr int kKeys = 96;
 constexpr int kBand = kKeys + kQueries;
+constexpr int kKeysAhead = 16;
 
 // Some queries of one head of an utterance.
 struct Job {
@@ -193,7 +194,21 @@ private:
                !kernel_.distances.are_given();
     }
 
+    // A head is too short a part of each row for the processor to see what comes next.
+    template <class Cached>
+    static HWY_INLINE const Cached* row_in_turn(const View& head, Index row) {
+        const Cached* later = head.row<Cached>(std::min(row + kKeysAhead, head.nrow - 1));
+        for (Index c = 0; c < head.ncol; c += 64 / sizeof(Cached)) __builtin_prefetch(later + c, 0, 2);
+        return head.row<Cached>(row);
+    }
+
     void attend_alone(const Job& job, int query) {
+        using Narrow = std::conditional_t<std::is_same_v<C, float>, BFloat16, C>;
+        kernel_.k.type == type_of<C>() ? attend_alone_to<C>(job, query) : attend_alone_to<Narrow>(job, query);
+    }
+
+    template <class Cached>
+    void attend_alone_to(const Job& job, int query) {
         const Span keys = job.pairing.keys_of(query);
         const auto mine = [&](const View& all) {
             return head_of(all, kernel_.heads, job.head, job.pairing.query_row + query, 1).row<C>(0);
@@ -205,7 +220,7 @@ private:
         C top = std::numeric_limits<C>::lowest();
         const C* q = mine(kernel_.q);
         for (int j = 0; j < keys.size(); ++j) {
-            weights[j] = dot(q, k.row<C>(j), k.ncol) * static_cast<C>(kernel_.scale);
+            weights[j] = dot(q, row_in_turn<Cached>(k, j), k.ncol) * static_cast<C>(kernel_.scale);
             top = std::max(top, weights[j]);
         }
         std::fill(weights + keys.size(), weights + sums_.stride(), kLowest<C>);
@@ -218,7 +233,15 @@ private:
         const C total = hn::GetLane(hn::SumOfLanes(d, terms));
         if (total != 0) sums_.scale(1 / total);
         *mine(kernel_.log_sums) = total == 0 ? 0 : top + std::log(total);
-        multiply<C>({mine(kernel_.out), 0, 1, v.ncol}, sums_.factor(0), v.row<C>(0), v.stride, v.nrow, false);
+        out_.reset(1, v.ncol);
+        C* out = out_[0];
+        for (int j = 0; j < keys.size(); ++j) {
+            const Cached* value = row_in_turn<Cached>(v, j);
+            const auto weight = hn::Set(d, weights[j]);
+            for (Index c = 0; c < v.ncol; c += lanes(d))
+                hn::Store(hn::MulAdd(weight, load_wide(value + c), hn::Load(d, out + c)), d, out + c);
+        }
+        std::copy_n(out, v.ncol, mine(kernel_.out));
     }
 
     const Attention& kernel_;

@@ -98,31 +98,28 @@ HWY_INLINE void multiply_block(C* out, Index out_stride, Factor<C> a, const C* b
                                bool adds) {
     const auto d = kTag<C>;
     hn::Vec<decltype(d)> sums[kRows * kVectors];
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (auto& sum : sums) sum = hn::Zero(d);
     for (Index k = 0; k < depth; ++k, a.data += a.col_step, b += b_stride) {
-#pragma GCC unroll 16
+#pragma GCC unroll 24
         for (int at = 0; at < kRows * kVectors; ++at) {
             const auto left = hn::Set(d, a.data[at / kVectors * a.row_step]);
             sums[at] = hn::MulAdd(left, hn::LoadU(d, b + at % kVectors * lanes(d)), sums[at]);
         }
     }
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (int at = 0; at < kRows * kVectors; ++at) {
         C* place = out + at / kVectors * out_stride + at % kVectors * lanes(d);
         hn::StoreU(adds ? sums[at] + hn::LoadU(d, place) : sums[at], d, place);
     }
 }
 
-template <int kVectors, class C>
+template <int kVectors, int kRows = 6, class C>
 HWY_INLINE void multiply_strip(Target<C> out, Factor<C> a, const C* b, Index b_stride, Index depth, bool adds) {
-    constexpr int kRows = 4;
     for (; out.nrow >= kRows; out.nrow -= kRows, out.data += kRows * out.stride, a.data += kRows * a.row_step) {
         multiply_block<kRows, kVectors>(out.data, out.stride, a, b, b_stride, depth, adds);
     }
-    for (; out.nrow > 0; --out.nrow, out.data += out.stride, a.data += a.row_step) {
-        multiply_block<1, kVectors>(out.data, out.stride, a, b, b_stride, depth, adds);
-    }
+    if constexpr (kRows > 1) multiply_strip<kVectors, (kRows > 4 ? 4 : 1)>(out, a, b, b_stride, depth, adds);
 }
 
 /// out = a b, or out += a b, where b has `depth` rows.
@@ -146,12 +143,22 @@ void multiply(Target<C> out, Factor<C> a, const Tiled<C>& b, bool adds, Index de
     multiply<C>(out, a, b[0], b.stride(), depth < 0 ? b.nrow() : depth, adds);
 }
 
-/// Here and in `sum`, `count` is a whole number of vectors.
 template <class C>
-HWY_INLINE C dot(const C* a, const C* b, Index count) {
+HWY_INLINE auto load_wide(const C* at) {
+    return hn::LoadU(kTag<C>, at);
+}
+
+HWY_INLINE auto load_wide(const BFloat16* at) {
+    const hn::Rebind<hwy::bfloat16_t, hn::ScalableTag<float>> narrow;
+    return hn::PromoteTo(kTag<float>, hn::LoadU(narrow, reinterpret_cast<const hwy::bfloat16_t*>(at)));
+}
+
+/// Here and in `sum`, `count` is a whole number of vectors.
+template <class C, class B>
+HWY_INLINE C dot(const C* a, const B* b, Index count) {
     const auto d = kTag<C>;
     auto sums = hn::Zero(d);
-    for (Index c = 0; c < count; c += lanes(d)) sums = hn::MulAdd(hn::LoadU(d, a + c), hn::LoadU(d, b + c), sums);
+    for (Index c = 0; c < count; c += lanes(d)) sums = hn::MulAdd(hn::LoadU(d, a + c), load_wide(b + c), sums);
     return hn::GetLane(hn::SumOfLanes(d, sums));
 }
 

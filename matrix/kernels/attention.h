@@ -123,6 +123,7 @@ struct Distances {
 
 /// For each head, out = softmax(scale q k') v. A query that sees no key gives zeros. `log_sums` has the logarithms of
 /// the softmax's denominators, in a column for each head. It and the biases are of the type that the others compute in.
+/// On the host, Float queries may have keys and values in BFloat16.
 struct Attention {
     View out, log_sums, q, k, v;
     Distances distances;

@@ -55,11 +55,13 @@ kernels::Attention checked(const AttentionOperands& operands) {
         fail(q, " and ", v, " lack ", heads, " equal heads");
     if (!(scale > 0)) fail("the scale must be above 0, not ", scale);
     require_apart({&out, &log_sums}, {&q, &k, &v});
+    const bool widens = q.device() == kHost && q.type() == Type::Float && k.type() == Type::BFloat16;
+    const Type cached = widens ? Type::BFloat16 : q.type();
     kernels::Attention kernel{.out = shaped(out, "the result", q.type(), q.nrow(), v.ncol(), q),
                               .log_sums = shaped(log_sums, "the sums", computed_in(q), q.nrow(), heads, q),
                               .q = q.view(),
-                              .k = shaped(k, "k", q.type(), rows.key_rows, q.ncol(), q),
-                              .v = shaped(v, "v", q.type(), rows.key_rows, v.ncol(), q),
+                              .k = shaped(k, "k", cached, rows.key_rows, q.ncol(), q),
+                              .v = shaped(v, "v", cached, rows.key_rows, v.ncol(), q),
                               .pairings = paired(rows, q),
                               .heads = static_cast<int>(heads),
                               .scale = scale,

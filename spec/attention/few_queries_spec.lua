@@ -31,6 +31,28 @@ local function compare(device, Class, width, queries, keys, after, tolerance)
     kit.close(expected[2], found[2], 1e-4, "the sums")
 end
 
+describe("attention of Float queries on the host", function()
+    it("takes keys and values in BFloat16, and gives what their Float copies give", function()
+        local Float, keys = nerv.MMatrixFloat, 150
+        for _, width in ipairs({ 5, 64, 80 }) do
+            for _, queries in ipairs({ 1, 2, 70 }) do
+                local q, cache = Float(queries, HEADS * width):normal(), nerv.MMatrixBFloat16(keys, 2 * HEADS * width)
+                local given = { q = q, heads = HEADS, scale = width ^ -0.5, zero = 0, lag = 0, chunk = 1 }
+                given.before, given.after, given.log_sums = keys, keys, Float(queries, HEADS)
+                local function run(both)
+                    given.out, given.k, given.v = q:create(), both:cols(0, q:ncol()), both:cols(q:ncol(), both:ncol())
+                    native.attention.attention(given)
+                    return given.out
+                end
+                local wide = cache:normal():to(Float)
+                support.near(run(wide), run(cache), 0)
+                local k, v = wide:cols(0, width), wide:cols(q:ncol(), q:ncol() + width)
+                support.near((q:cols(0, width) * k:trans() * given.scale):softmax() * v, given.out:cols(0, width), 1e-5)
+            end
+        end
+    end)
+end)
+
 describe("attention of few queries on the #gpu", function()
     for element_type, tolerance in pairs({ Float = 1e-5, BFloat16 = 2e-2 }) do
         it(("gives in %s what the kernels for many give"):format(element_type), function()

@@ -254,9 +254,16 @@ describe("Whisper's transcribe", function()
             end
             if param.id == "decoder.embedding" then rounded_embedding = rounded(param.trans:trans()) end
         end
+        local memory, exact = listen(model, chirp()), listen(plain, chirp())
+        for _, side in ipairs({ "keys", "values" }) do
+            for k, kept in ipairs(memory[side]) do
+                assert.equal(nerv.MMatrixBFloat16, getmetatable(kept))
+                assert.is_true(((kept:to(Float) - exact[side][k]):abs() - exact[side][k]:abs() / 256):max() < 1e-5)
+            end
+        end
         local function states(of)
             local tokens = input.tokens:trans():totable()[1]
-            return (Decoder(of:_weights(), listen(of, chirp()), 1, #tokens):feed(tokens))
+            return (Decoder(of:_weights(), memory, 1, #tokens):feed(tokens))
         end
         local x, norm = states(plain), {}
         for _, param in ipairs(plain.net:params()) do

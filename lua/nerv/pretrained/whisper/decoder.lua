@@ -32,7 +32,7 @@ function Decoder.only(memory, window)
 end
 
 local function caches_for(weights, sequences, capacity)
-    return weights:room("caches", #weights.blocks * sequences * capacity, 2 * weights.width)
+    return weights:room("caches", #weights.blocks * sequences * capacity, 2 * weights.width, weights.Factor)
 end
 
 function Decoder:__init(weights, memory, beam, capacity)

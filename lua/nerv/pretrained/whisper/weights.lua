@@ -17,7 +17,8 @@ local native = require("nerv.native")
 ---@class nerv.WhisperWeights
 ---@field Float nerv.MatrixClass
 ---@field Int nerv.MatrixClass
----@field Factor nerv.MatrixClass of the operands of products, and of keys and values
+---@field Factor nerv.MatrixClass of the operands of products, and of the tokens' keys and values
+---@field private Heard nerv.MatrixClass of the audio's keys and values, all of which each step reads
 ---@field width integer
 ---@field heads integer
 ---@field embedding nerv.Matrix
@@ -40,6 +41,8 @@ function Weights:__init(matrices, config, precision)
     local device, width = matrix.device_of(self.embedding), config.d_model
     self.Float, self.Int = matrix.class(device, "Float"), matrix.class(device, "Int")
     self.Factor = device ~= "host" and precision == "bf16" and matrix.class(device, "BFloat16") or self.Float
+    local is_rounded = precision == "bf16" or precision == "int8"
+    self.Heard = is_rounded and matrix.class(device, "BFloat16") or self.Float
     self.width, self.heads = width, config.decoder_attention_heads
     local function projection(weight, norm, options)
         options.Class, options.int8 = self.Factor, precision == "int8"
@@ -97,11 +100,12 @@ end
 ---@param name string
 ---@param nrow integer
 ---@param ncol integer
+---@param Class nerv.MatrixClass
 ---@return nerv.Matrix
-function Weights:room(name, nrow, ncol)
+function Weights:room(name, nrow, ncol, Class)
     if not self.rooms[name] or self.rooms[name]:nrow() < nrow then
         self.rooms[name], self.decoders = nil, Cache(DECODERS_KEPT)
-        self.rooms[name] = self.Factor(nrow, ncol)
+        self.rooms[name] = Class(nrow, ncol)
     end
     return self.rooms[name]:rows(0, nrow)
 end
@@ -115,12 +119,15 @@ function Weights:remember(encoded)
         all:rows((k - 1) * memory.frames, k * memory.frames):copy_from(one)
         one:free()
     end
+    local wide = self.Heard ~= self.Factor and native.engine.unset(self.Factor, all:nrow(), self.width)
     for k, block in ipairs(self.blocks) do
         for _, side in ipairs({ "keys", "values" }) do
-            memory[side][k] = block[side]:apply(self:room(side .. k, all:nrow(), self.width), all)
+            local room = self:room(side .. k, all:nrow(), self.width, self.Heard)
+            memory[side][k] = wide and room:copy_from(block[side]:apply(wide, all)) or block[side]:apply(room, all)
         end
     end
     all:free()
+    if wide then wide:free() end
     return memory
 end
 
