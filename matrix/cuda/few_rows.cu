@@ -253,7 +253,7 @@ void run_as(FewRowsAffine kernel) {
     }
     // Each block reads its rows of x anew.
     const Index tiles = ceil_div(kernel.out.nrow, kRows) * ceil_div(kernel.out.ncol, kQuads);
-    const bool is_wide = tiles > (getenv("WIDE") ? 1 : kMostTiles) * multiprocessor_count();
+    const bool is_wide = tiles > kMostTiles * multiprocessor_count();
     is_wide ? multiply_as<T, kMostTiles>(kernel) : multiply_as<T, 1>(kernel);
 }
 

@@ -71,7 +71,8 @@ void rotate_rows(const Rotate& kernel, Index first, Index stop) {
                 continue;
             }
             C* row = converts ? staged.data() : kernel.out.row<C>(i);
-            if (static_cast<void*>(row) != kernel.in.address(i, 0)) copy_block(view_of(row, 1, ncol), kernel.in.block(i, 0, 1, ncol));
+            if (static_cast<void*>(row) != kernel.in.address(i, 0))
+                copy_block(view_of(row, 1, ncol), kernel.in.block(i, 0, 1, ncol));
             if (const C* bias = kernel.bias.row<C>(0)) {
 #pragma omp simd
                 for (Index c = 0; c < ncol; ++c) row[c] += bias[c];

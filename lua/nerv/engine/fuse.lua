@@ -21,6 +21,7 @@ local values = require("nerv.engine.values")
 ---@field position integer
 ---@field product nerv.Value? that a chain works out first; it is among the stores
 ---@field keeps_product boolean? later steps read that too
+---@field overlaps boolean? it may run beside the later steps, until the next such one
 ---@field [string] any what later passes add
 
 -- kernels/chain.h has the hard limits. These keep a thread's values in its registers, and leave room for stores.

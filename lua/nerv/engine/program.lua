@@ -29,7 +29,7 @@ local values = require("nerv.engine.values")
 ---@field outputs nerv.Matrix[] one that has room is given with its padding
 ---@field memory nerv.Memory
 ---@field copies nerv.ParameterCopies
----@field sides nerv.cuda.Stream[]? for the steps that may run aside
+---@field sides nerv.cuda.Stream[]? for the steps that may run aside; just one if the program `has_overlaps`
 ---@field [string] any
 
 ---Steps that one graph can hold. The last may be of an op with `between_graphs`, which is called after them.
@@ -47,6 +47,7 @@ local values = require("nerv.engine.values")
 ---@field inputs nerv.Value[]
 ---@field is_foreign boolean it runs a script's code
 ---@field is_on_gpu boolean all of it
+---@field has_overlaps boolean
 ---@field [string] any what its maker notes
 ---@overload fun(recorded: nerv.Trace, goal: nerv.Goal): nerv.Program
 local Program = class.internal("nerv.Program")
@@ -102,6 +103,7 @@ function Program:__init(recorded, goal)
         self.is_foreign = self.is_foreign or value.op.is_foreign or false
         self.is_on_gpu = self.is_on_gpu and matrix.device_of(value.Class) == "cuda"
     end
+    self.has_overlaps = self.is_on_gpu and schedule.find_overlaps(self.steps)
     schedule.find_releases(self.steps)
 end
 
@@ -238,7 +240,8 @@ local function run_steps(program, run, part)
         if is_profiled then profile.enter_layer((step.value or step.stores[1]).path) end
         if step.members then
             run_chain(run, step)
-        elseif sides and step.value.op.is_aside and k < part.last then
+        elseif sides and (step.value.op.is_aside or step.overlaps) and k < part.last then
+            if step.overlaps and turns > 0 then main:wait(sides[1]) end
             -- A side stream that followed this one alone would start early, and fill the GPU ahead of the next product.
             for _, side in ipairs(turns == 0 and sides or {}) do
                 side:wait(main)

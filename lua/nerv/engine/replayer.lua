@@ -27,6 +27,8 @@ require("nerv.engine.rules")
 ---@field private programs nerv.Cache
 ---@field private instances nerv.Cache
 ---@field private workspace nerv.Matrix? that the graphs share for their products
+---@field private side nerv.cuda.Stream?
+---@field private side_workspace nerv.Matrix?
 ---@field private last_seen table<nerv.MatrixParam, nerv.Matrix>
 ---@overload fun(device: nerv.Device, programs_kept: integer?, instances_kept: integer?): nerv.Replayer
 local Replayer = class.internal("nerv.Replayer")
@@ -125,7 +127,7 @@ function Replayer:capture(program, run, finish)
     local graphs = {}
     for k, part in ipairs(program.parts) do
         graphs[k] = cuda.capture(function()
-            self:share_workspace()
+            self:share_workspace(program)
             program:queue(run, part)
             if finish and k == #program.parts then finish() end
         end)
@@ -133,8 +135,24 @@ function Replayer:capture(program, run, finish)
     return graphs
 end
 
+-- Products that run at the same time cannot share one.
 ---@private
-function Replayer:share_workspace() self.workspace = native.cuda.share_workspace(self.arena.block, self.workspace) end
+function Replayer:share_workspace(program)
+    local block = self.arena.block
+    self.workspace = native.cuda.share_workspace(block, self.workspace)
+    if not (program.has_overlaps and self.side) then return end
+    local main = cuda.current_stream()
+    self.side
+        :wait(main)
+        :run(function() self.side_workspace = native.cuda.share_workspace(block, self.side_workspace) end)
+    main:wait(self.side)
+end
+
+---@return nerv.cuda.Stream[] sides for a program that `has_overlaps`
+function Replayer:side_streams()
+    self.side = self.side or cuda.Stream()
+    return { self.side }
+end
 
 ---@param instance nerv.Instance
 ---@param run nerv.Run it gains the memory and the copies
@@ -178,7 +196,7 @@ function Replayer:run(instance, run, assumed, finish)
         end
         if run.finishes_outside and finish then finish() end
     else
-        if native.cuda.is_capturing() then self:share_workspace() end
+        if native.cuda.is_capturing() then self:share_workspace(program) end
         program:run(run)
         if finish then finish() end
     end

@@ -284,7 +284,9 @@ function Step:run_with_update(instance, run, weight)
     end
     buckets:begin(weight, run.slots)
     run.rate = optimizer:_rate_for(buckets.settings.scale)
-    if notes.descends and instance.program.is_on_gpu then
+    if instance.program.has_overlaps then
+        run.sides = self.replayer:side_streams()
+    elseif notes.descends and instance.program.is_on_gpu then
         self.sides = self.sides or { cuda.Stream({ background = true }), cuda.Stream({ background = true }) }
         run.sides = self.sides
     end
