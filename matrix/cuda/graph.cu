@@ -118,6 +118,16 @@ void* Recording::workspace_for(const CudaStream& stream) {
     return workspace;
 }
 
+std::shared_ptr<Block> Recording::passing_block(const CudaStream& stream, Index bytes) {
+    Passing& last = passing_[stream.get()];
+    if (!last.block || last.bytes < bytes) {
+        // The graph keeps the outgrown blocks too, and doubling bounds their sum.
+        const Index grown = std::max(bytes, 2 * last.bytes);
+        last = {allocate(stream.device(), grown, Fill::none), grown};
+    }
+    return last.block;
+}
+
 std::shared_ptr<Graph> capture_graph(Device device, const std::function<void()>& body) {
     require_not_capturing("another capture");
     return std::make_shared<CudaGraph>(device, body);

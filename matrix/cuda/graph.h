@@ -14,11 +14,19 @@ public:
     void keep(std::shared_ptr<Block> block, const CudaStream& stream);
     void* workspace_for(const CudaStream& stream);
     void set_workspace(const CudaStream& stream, void* workspace) { workspaces_[stream.get()] = workspace; }
+    /// Memory for work on `stream` that is all queued before the next call, which may give the same.
+    std::shared_ptr<Block> passing_block(const CudaStream& stream, Index bytes);
 
     std::set<std::shared_ptr<Block>> blocks;
 
 private:
+    struct Passing {
+        std::shared_ptr<Block> block;
+        Index bytes = 0;
+    };
+
     std::map<cudaStream_t, void*> workspaces_;
+    std::map<cudaStream_t, Passing> passing_;
 };
 
 inline Recording* current_recording() { return static_cast<Recording*>(current_capture()); }

@@ -5,11 +5,11 @@
 
 #include <array>
 #include <map>
+#include <utility>
 
 #include "core/kernel.h"
-#include "core/matrix.h"
 #include "cuda/architecture.h"
-#include "cuda/streams.h"
+#include "cuda/graph.h"
 #include "kernels/layout.h"
 
 namespace nerv::cuda {
@@ -119,21 +119,33 @@ Plan& plan_for(const Product& p) {
     return plans.try_emplace(key, p).first->second;
 }
 
-Matrix widened(const View& view, bool is_read = true) {
-    Matrix wide(active_device(), Type::Float, view.nrow, view.ncol, Fill::none);
-    if (is_read) launch(active_device(), kernels::Copy{wide.view(), view});
-    return wide;
-}
-
 // Before Ampere there are no tensor cores for BFloat16, and cuBLAS refuses some of its products. The product of two
 // BFloat16 numbers is exact in float, so only the order of the sums differs.
 void product_in_float(const Product& p) {
-    const Matrix a = widened(p.a);
-    const Matrix b = widened(p.b);
-    const std::optional<Matrix> c = p.c.type == Type::Float ? std::nullopt : std::optional(widened(p.c, p.beta != 0));
-    const Product wide{c ? c->view() : p.c, a.view(), b.view(), p.transpose_a, p.transpose_b, p.alpha, p.beta};
+    constexpr Index kRowUnit = 4, kAlignment = 256;
+    const auto bytes_of = [](const View& view) {
+        const Index bytes = view.nrow * round_up(view.ncol, kRowUnit) * size_of(Type::Float);
+        return view.type == Type::Float ? 0 : round_up(bytes, kAlignment);
+    };
+    const Index bytes = bytes_of(p.a) + bytes_of(p.b) + bytes_of(p.c);
+    Recording* recording = current_recording();
+    const auto block = recording != nullptr ? recording->passing_block(*current_stream(active_device()), bytes)
+                                            : allocate(active_device(), bytes, Fill::none);
+    std::byte* next = block->data();
+    const auto widened = [&](const View& view, bool is_read) {
+        if (view.type == Type::Float) return view;
+        const View wide{std::exchange(next, next + bytes_of(view)), view.nrow, view.ncol,
+                        round_up(view.ncol, kRowUnit)};
+        if (is_read) launch(active_device(), kernels::Copy{wide, view});
+        return wide;
+    };
+    Product wide = p;
+    wide.precision = Precision::fp32;
+    wide.a = widened(p.a, true);
+    wide.b = widened(p.b, true);
+    wide.c = widened(p.c, p.beta != 0);
     plan_for(wide).run<float>(wide);
-    if (c) launch(active_device(), kernels::Copy{p.c, wide.c});
+    if (p.c.type != Type::Float) launch(active_device(), kernels::Copy{p.c, wide.c});
 }
 
 void product(const Product& p) {

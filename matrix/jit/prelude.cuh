@@ -135,8 +135,9 @@ struct Thread {
     const jit::Arguments& chain;
     const int col = (blockIdx.y * blockDim.x + threadIdx.x) * kSize;
     const int left = static_cast<int>(chain.ncol) - col;
-    const int count = kWhole ? (left > 0 ? kSize : 0) : max(min(left, kSize), 0);
-    const bool is_whole = kWhole || (chain.is_aligned && count == kSize);
+    // It may be negative, since ptxas before CUDA 13.4 miscompiles a clamp at both ends for Hopper.
+    const int count = kWhole ? (left > 0 ? kSize : 0) : min(left, kSize);
+    const bool is_whole = kWhole || (chain.is_aligned && left >= kSize);
     int turn = 0;
     Index live_rows = chain.nrow;
     Index first_row = Index{blockIdx.x} * blockDim.y;
@@ -206,7 +207,7 @@ struct Thread {
         C total = values[0];
 #pragma unroll
         for (int e = 1; e < kSize; ++e) total = Merge::apply(total, kWhole || e < count ? values[e] : neutral);
-        if (count == 0) total = neutral;
+        if (count <= 0) total = neutral;
 #pragma unroll
         for (int distance = 16; distance > 0; distance /= 2) {
             if (distance < kAcross) total = Merge::apply(total, __shfl_xor_sync(~0U, total, distance));

@@ -29,6 +29,20 @@ describe("a captured graph #gpu", function()
         near({ 6, 6, 9, 9 }, { y:min(), y:max(), others[1]:min(), others[2]:min() })
     end)
 
+    it("keeps no memory for each of its BFloat16 products", function()
+        local x, sums = nerv.CuMatrixBFloat16(1024, 1024):fill(1), nerv.CuMatrixBFloat16(1024, 1024)
+        collectgarbage()
+        local before = cuda.memory().active
+        local graph = cuda.capture(function()
+            for k = 1, 32 do
+                sums:mul(x:cols(0, 32 * k), x:rows(0, 32 * k))
+            end
+        end)
+        assert.is_true(cuda.memory().active - before < 64 * 2 ^ 20)
+        graph:replay()
+        near({ 1024, 1024 }, { sums:min(), sums:max() })
+    end)
+
     it("keeps the owner of wrapped memory alive", function()
         local y, watch = Float(1, 4), setmetatable({ { memory = Float(1, 4):fill(3) } }, { __mode = "v" })
         local graph = (function(owner)

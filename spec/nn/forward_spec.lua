@@ -244,7 +244,7 @@ describe("net:forward #gpu", function()
     it("takes narrow groups in one kernel", function()
         local net = network(support.cuda, { nn.tdnn(96, { groups = 2 }) }, 96)
         local listing = nerv.explain(net.forward, net, Float(9, 96), { precision = "bf16" })
-        if native.machine.gpus()[1].capability:find("^7") then return support.skip("an old GPU") end
+        if not native.chain.can_multiply(nerv.CuMatrixFloat, 64, 128) then return support.skip("not Hopper") end
         assert.matches("convolve", listing)
     end)
 

@@ -156,9 +156,11 @@ end
 
 ---@param instance nerv.Instance
 ---@param run nerv.Run it gains the memory and the copies
----@param assumed any[] all that a graph would freeze, other than the parameters, which are added to it
+---@param given any[] all that a graph would freeze, other than the parameters
 ---@param finish function? queues what follows the program: in its graph, unless `run.finishes_outside`
-function Replayer:run(instance, run, assumed, finish)
+function Replayer:run(instance, run, given, finish)
+    -- The caller may fill the same list for the next run, which must be compared with this one.
+    local assumed = table.move(given, 1, #given, 1, {})
     local program, nodes = instance.program, run.trace.nodes
     self:make_room(instance, run.trace)
     run.memory, run.copies = self.arena, self.copies
