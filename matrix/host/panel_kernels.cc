@@ -27,8 +27,21 @@ struct Quad {
     float bits;
 };
 
+// A cell of a widened slab. The columns that a strip's sums cover at once lie together there, for all the rows.
+struct Widened {
+    float value;
+};
+constexpr Index kColsAtOnce = (kLanes == 16 ? 4 : 2) * kLanes;
+
+template <class T>
+HWY_INLINE Index place_of(Index row, Index col, Index nrow) {
+    constexpr Index kTogether = std::is_same_v<T, Widened> ? kColsAtOnce : kPanelWidth;
+    return (col / kTogether * nrow + row) * kTogether + col % kTogether;
+}
+
 HWY_INLINE Floats all(float x) { return hn::Set(kFloats, x); }
 HWY_INLINE Floats load(const float* at) { return hn::LoadU(kFloats, at); }
+HWY_INLINE Floats load(const Widened* at) { return load(&at->value); }
 HWY_INLINE Floats load(const hwy::float16_t* at) { return hn::PromoteTo(kFloats, hn::LoadU(kHalves, at)); }
 HWY_INLINE Floats load(const std::int8_t* at) {
     return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(kChars, at)));
@@ -181,9 +194,12 @@ bool pack_slab(const View& slab, const float* weights, Index depth) {
 }
 
 void widen_slab(float* to, const View& slab) {
-    const Index count = slab.size();
-    with_cells(slab, [&](const auto* cells) {
-        for (Index at = 0; at < count; at += kLanes) store(load(cells + at), to + at);
+    with_cells(slab, [&, nrow = slab.nrow](const auto* cells) {
+        for (Index k = 0; k < nrow; ++k) {
+#pragma GCC unroll 8
+            for (Index col = 0; col < kPanelWidth; col += kLanes)
+                store(load(cells + k * kPanelWidth + col), to + place_of<Widened>(k, col, nrow));
+        }
     });
 }
 
@@ -191,21 +207,20 @@ void widen_slab(float* to, const View& slab) {
 template <int kRows, class T>
 void sum_rows(float* results, Index ncol, const Strip& strip, const T* slab, Index cell_rows) {
     // As many sums as the registers hold beside the factors.
-    constexpr Index kForSeveralRows = kLanes == 16 ? 4 : 2;
-    constexpr int kVectors = std::min(kRows == 1 ? 8 : kForSeveralRows, kPanelWidth / kLanes);
+    constexpr bool kIsWidened = std::is_same_v<T, Widened>;
+    constexpr int kVectors = std::min(kRows == 1 && !kIsWidened ? 8 * kLanes : kColsAtOnce, kPanelWidth) / kLanes;
     constexpr Index kAhead = 4096 / sizeof(T);
-    // A whole strip mostly finds its floats in the cache.
-    constexpr bool kPrefetches = kRows < kStripRows || !std::is_same_v<T, float>;
     for (Index col = 0; col < ncol; col += kVectors * kLanes) {
         Floats sums[kRows * kVectors];
 #pragma GCC unroll 24
         for (Floats& sum : sums) sum = hn::Zero(kFloats);
-        for (Index k = 0; k < cell_rows; ++k) {
-            const T* row = slab + k * kPanelWidth + col;
+        const T* row = slab + place_of<T>(0, col, cell_rows);
+#pragma GCC unroll 2
+        for (Index k = 0; k < cell_rows; ++k, row += place_of<T>(1, 0, 0)) {
             Floats weights[kVectors];
 #pragma GCC unroll 8
             for (int v = 0; v < kVectors; ++v) {
-                if (kPrefetches && v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(row + v * kLanes + kAhead);
+                if (!kIsWidened && v * kLanes * sizeof(T) % 64 == 0) __builtin_prefetch(row + v * kLanes + kAhead);
                 weights[v] = load(row + v * kLanes);
             }
 #pragma GCC unroll 6
@@ -256,6 +271,10 @@ void multiply_slab(const View& out, const Strip& strip, const View& slab, bool a
     with_cells(slab, [&](const auto* cells) { multiply_cells(out, strip, cells, cell_rows, adds); });
 }
 
+void multiply_widened(const View& out, const Strip& strip, const float* slab, bool adds) {
+    multiply_cells(out, strip, reinterpret_cast<const Widened*>(slab), strip.depth, adds);
+}
+
 }  // namespace
 }  // namespace nerv::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -265,7 +284,7 @@ namespace nerv::host {
 
 const PanelKernels& panel_kernels() {
     static const PanelKernels kBest{NERV_DISPATCH(pack_slab), NERV_DISPATCH(widen_slab), NERV_DISPATCH(round_strip),
-                                    NERV_DISPATCH(multiply_slab)};
+                                    NERV_DISPATCH(multiply_slab), NERV_DISPATCH(multiply_widened)};
     return kBest;
 }
 

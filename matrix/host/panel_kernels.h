@@ -39,12 +39,13 @@ struct PanelKernels {
     /// Stores `depth` contiguous rows of `kPanelWidth` floats, which zeros follow to a whole cell. Tells whether the
     /// numbers are as they should be: Char and Half may not change any.
     bool (*pack)(const View& slab, const float* weights, Index depth);
-    /// Copies a slab of Char or Half as floats.
+    /// Copies a slab that is not rounded as floats, in the order in which `multiply_widened` reads them.
     void (*widen)(float* to, const View& slab);
     /// Rounds a strip for slabs of BFloat16 or Byte.
     void (*round)(Strip& strip, Type type);
     /// Writes or adds the product to `out`, which may have fewer columns than the slab.
     void (*multiply)(const View& out, const Strip& strip, const View& slab, bool adds);
+    void (*multiply_widened)(const View& out, const Strip& strip, const float* slab, bool adds);
 };
 
 const PanelKernels& panel_kernels();

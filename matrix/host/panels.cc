@@ -1,5 +1,8 @@
 #include "host/panels.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <numeric>
@@ -18,12 +21,17 @@ namespace {
 
 // A shallower product gains nothing from rounding, and its few terms would not even out the errors.
 constexpr Index kLeastRoundedDepth = 64;
-// Of slabs that all the rows go past while they stay in the second cache. Where that holds 256 KiB, the third helps
-// out.
-constexpr Index kCachedBytes = 512 * kKiB;
+constexpr Index kLeastCachedBytes = 256 * kKiB, kMostCachedBytes = 512 * kKiB;
 constexpr Index kMostRowsAtOnce = 256 * kStripRows;
-// Widening a weight takes the units that multiply, a quarter of their time. For so many rows it is done only once.
+// For so many rows it pays to convert the weights only once, and to put them in the order in which they are read.
 constexpr Index kLeastRowsToWiden = 16 * kStripRows;
+
+// Of slabs that all the rows go past while they stay in the second cache.
+Index cached_bytes() {
+    static const Index kBytes =
+        std::clamp<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 4 * 3, kLeastCachedBytes, kMostCachedBytes);
+    return kBytes;
+}
 
 struct Panels {
     View cells;
@@ -105,7 +113,7 @@ struct Rows {
 
 float* room_to_widen() {
     struct alignas(64) Room {
-        float values[kCachedBytes / sizeof(float)];
+        float values[kMostCachedBytes / sizeof(float)];
     };
     thread_local const auto room = std::make_unique_for_overwrite<Room>();
     return room->values;
@@ -119,23 +127,22 @@ void multiply_part(const Rows& rows, const Panels& panels, Tile part, bool widen
     const bool rounds = weights_in_cell(panels.cells.type) > 1;
     std::vector<View> slabs(part.ncol);
     Strip strip;
+    const auto widened = [&, room = room_to_widen()](Index k) { return room + k * strip.depth * kPanelWidth; };
     for (Index top = 0; top < panels.depth; top += kSlabDepth) {
         strip.depth = std::min(kSlabDepth, panels.depth - top);
         for (Index k = 0; k < part.ncol; ++k) {
             slabs[k] = panels.slab(part.col + k, top);
-            if (!widens) continue;
-            float* wide = room_to_widen() + k * slabs[k].size();
-            kernels.widen(wide, slabs[k]);
-            slabs[k] = view_of(wide, strip.depth, kPanelWidth);
+            if (widens) kernels.widen(widened(k), slabs[k]);
         }
         for (Index row = part.row; row < part.row + part.nrow; row += kStripRows) {
             strip.nrow = std::min(kStripRows, part.row + part.nrow - row);
             for (Index i = 0; i < strip.nrow; ++i)
                 strip.rows[i] = rows.read(strip.values[i], row + i, col, takes, top, strip.depth);
             if (rounds) kernels.round(strip, panels.cells.type);
-            for (Index p = part.col; p < part.col + part.ncol; ++p) {
-                kernels.multiply(rows.unfolding.out.block(row, panels.first_col(p), strip.nrow, panels.width(p)), strip,
-                                 slabs[p - part.col], top > 0);
+            for (Index k = 0, p = part.col; k < part.ncol; ++k, ++p) {
+                const View out = rows.unfolding.out.block(row, panels.first_col(p), strip.nrow, panels.width(p));
+                widens ? kernels.multiply_widened(out, strip, widened(k), top > 0)
+                       : kernels.multiply(out, strip, slabs[k], top > 0);
             }
         }
     }
@@ -152,8 +159,8 @@ void multiply(const Rows& rows, const Panels& panels) {
     const Index bands = std::min(shares_evenly ? fewest : round_up(fewest, threads / std::gcd(threads, count)),
                                  ceil_div(nrow, kStripRows));
     const View slab = panels.slab(0, 0);
-    const bool widens = (slab.type == Type::Char || slab.type == Type::Half) && nrow >= kLeastRowsToWiden * bands;
-    const Index together = kCachedBytes / (slab.size() * size_of(widens ? Type::Float : slab.type));
+    const bool widens = weights_in_cell(slab.type) == 1 && nrow >= kLeastRowsToWiden * bands;
+    const Index together = cached_bytes() / (slab.size() * size_of(widens ? Type::Float : slab.type));
     parallel_for(bands * count, cost, [&](Index first, Index stop) {
         while (first < stop) {
             const Index band = first / count;
