@@ -213,6 +213,13 @@ void multiply_panels(const Matrix& out, const Matrix& x, const Matrix& panels) {
     if (!out.empty()) multiply({{{}, out.view(), x.view()}, true}, packed);
 }
 
+void pack_and_multiply(const View& out, const View& x, const View& weights, bool transposed) {
+    Panels panels{{}, x.ncol, 1, out.ncol};
+    const Matrix packed = pack_as(Type::Float, panels, weights, transposed).value();
+    panels.cells = packed.view();
+    multiply({{{}, out, x}, true}, panels);
+}
+
 void convolve_panels(ops::Packed out, ops::Packed in, const Matrix& panels, const kernels::Window& window,
                      Index groups) {
     const Panels packed = checked_panels(out.rows, in.rows, panels, ops::checked(window).size, groups);

@@ -19,7 +19,11 @@ Matrix pack_panels(const Matrix& weights, bool transposed, Index groups, Roundin
 /// out = x times the weights that `panels` was packed from.
 void multiply_panels(const Matrix& out, const Matrix& x, const Matrix& panels);
 
-/// Likewise, where a row of x is the frames that a window sees of one group of the columns of `in`, side by side.
+/// The same for Float weights that are used only once. `out` is not empty.
+void pack_and_multiply(const View& out, const View& x, const View& weights, bool transposed);
+
+/// As `multiply_panels`, where a row of x is the frames that a window sees of one group of the columns of `in`, side by
+/// side.
 void convolve_panels(ops::Packed out, ops::Packed in, const Matrix& panels, const kernels::Window& window,
                      Index groups);
 

@@ -73,3 +73,25 @@ describe("a product with packed panels", function()
         support.raises(function() panels.pack(nerv.MMatrixDouble(4, 4), false) end, "for MMatrixFloat")
     end)
 end)
+
+describe("a tall product with small weights", function()
+    it("is exact on whole numbers, on each side of the sizes at which it leaves BLAS", function()
+        local function whole(nrow, ncol) return Float(nrow, ncol + 1):normal(0, 3):round():cols(1, ncol + 1) end
+        local Double = nerv.MMatrixDouble
+        for _, shape in ipairs({
+            { 1023, 9, 64 },
+            { 1024, 1, 64 },
+            { 1025, 513, 57 },
+            { 1700, 20, 55 },
+            { 3100, 7, 190 },
+        }) do
+            local nrow, depth, ncol = unpack(shape)
+            local x, weights, out = whole(nrow, depth), whole(depth, ncol), Float(nrow + 1, ncol + 1)
+            local expected, within = (x:to(Double) * weights:to(Double)):to(Float), out:rows(0, nrow):cols(0, ncol)
+            within:fill(0 / 0):mul(x, weights)
+            assert.equal(0, (out - expected:pad(0, 1, 0, 1)):norm())
+            assert.equal(0, (x:mul(weights:trans(), "N", "T") - expected):norm())
+            assert.equal(0, (within:mul(x, weights, 2, 1) - expected * 3):norm())
+        end
+    end)
+end)
