@@ -6,7 +6,7 @@ local utilities = require("nerv.utilities")
 ---@class nerv
 local nerv = require("nerv.namespace")
 
----The version of nerv, such as "0.1.0".
+---The version of nerv, such as "0.2.0".
 ---@type string
 nerv.version = require("nerv.version")
 

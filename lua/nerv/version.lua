@@ -1,2 +1,2 @@
 -- The Makefile reads this line too.
-return "0.1.0"
+return "0.2.0"
