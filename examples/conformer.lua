@@ -4,7 +4,7 @@ parser:argument("train", "a manifest, or a folder of Kaldi's or LibriSpeech's")
 parser:argument("test", "another, which training never sees")
 parser:option("--device", "where to train", "auto"):choices({ "auto", "host", "cuda" })
 parser:option("--seed", "for the first weights, the shuffling and the augmentation", "1"):convert(tonumber)
-parser:option("--epochs", "by default 200 on a GPU, and 50 on the host"):convert(tonumber)
+parser:option("--epochs", "by default 200 on a GPU, and 40 on the host"):convert(tonumber)
 parser:option("--model", "where to save the model", "conformer.safetensors")
 local args = parser:parse()
 local nn = nerv.nn
@@ -21,7 +21,7 @@ local train, test = open(args.train, { speeds }), open(args.test)
 
 local on_gpu = args.device == "cuda" or args.device == "auto" and nerv.cuda.available()
 local width, channels = on_gpu and 128 or 96, on_gpu and 16 or 8
-local epochs, batch_size = args.epochs or on_gpu and 200 or 50, on_gpu and 32 or 16
+local epochs, batch_size = args.epochs or on_gpu and 200 or 40, on_gpu and 32 or 16
 
 local net = nn.sequential({
     nn.spec_augment({ time_width = 20, freq_width = 8 }),
