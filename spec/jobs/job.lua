@@ -50,6 +50,16 @@ function case.on_step(trainer, step)
     if case.exit then os.exit(case.exit) end
 end
 
+-- An exchange may read its gradients as soon as it starts.
+if case.hurries then
+    local dist = require("nerv.native").dist
+    local begin_sum = dist.begin_sum
+    function dist.begin_sum(...)
+        begin_sum(...)
+        dist.finish_sums()
+    end
+end
+
 -- Ranks must end up with rank 0's weights and draws, whatever they began with.
 local setup = kit.setup
 function kit.setup(...)

@@ -3,6 +3,12 @@ local kit = {}
 
 local nn, optim = nerv.nn, nerv.optim
 
+-- Its gradients are views of one product.
+local halves = nn.define(
+    "spec.halves",
+    function(self, x) return x * nerv.hcat({ self:param("left", x:ncol(), 2), self:param("right", x:ncol(), 2) }) end
+)
+
 -- Batches of them differ in shape, and the last has fewer than there are ranks.
 local function setup_for_utterances(case)
     local data = { input = {}, target = {} }
@@ -33,7 +39,7 @@ local function open_corpus(folder)
     return nerv.corpus({ input = input, target = target, buffer_bytes = 1500 })
 end
 
----@param case table may give `utterances` or `corpus`, `device`, `width`, `dropout`, `frames` and trainer options
+---@param case table may give `utterances` or `corpus`, `device`, `width`, `halves`, `dropout`, `frames` and trainer options
 ---@return nerv.Trainer, table data, table validation
 function kit.setup(case)
     nerv.seed(5)
@@ -43,8 +49,9 @@ function kit.setup(case)
         return { input = x, target = x:cols(0, 3):argmax() }
     end
     local train, validation, width = data(case.frames or 100), data(23), case.width or 8
+    local first = case.halves and halves() or nn.affine(width)
     local net = nn.sequential(
-        { nn.affine(width), nn.sigmoid(), nn.dropout(case.dropout or 0.1), nn.affine(width), nn.tanh(), nn.affine(3) },
+        { first, nn.sigmoid(), nn.dropout(case.dropout or 0.1), nn.affine(width), nn.tanh(), nn.affine(3) },
         { dim_in = 6, device = case.device or "host" }
     )
     local optimizer = case.optimizer or optim.adamw({ lrate = 0.03 })

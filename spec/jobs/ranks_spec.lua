@@ -79,6 +79,11 @@ describe("ranks on the host #slow", function()
         function() assert_equals_one_process(3, "accumulate = 4, average = { decay = 0.5 }") end
     )
 
+    it(
+        "train as one process does, when a gradient is a view",
+        function() assert_equals_one_process(2, "halves = true, hurries = true") end
+    )
+
     it("train as one process does on a corpus, and on utterances under CTC", function()
         assert_equals_one_process(3, ("corpus = %q"):format(kit.write_corpus(support.scratch_folder())))
         assert_equals_one_process(3, "utterances = true, dropout = 0")

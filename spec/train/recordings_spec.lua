@@ -117,6 +117,26 @@ support.on_each_device("a trainer of pure layers", function(device)
         end)
     end)
 
+    it("gives a loss a table of outputs that it may write into", function()
+        local named = nn.define(
+            "spec.named",
+            function(self, x) return { y = self:layer("y", nn.affine(4))(x) } end,
+            { pure = true }
+        )
+        local loss = nn.define("spec.writes", function(_, output, target)
+            output.y = output.y - target
+            return output.y:pow(2):rowsum()
+        end, { pure = true })
+        local net = nn.sequential({ named() }, { dim_in = 8, device = device.name })
+        local trainer = nerv.Trainer(net, { loss = loss(), optimizer = nerv.optim.sgd({ lrate = 0.01 }) })
+        local x, y = Float(9, 8):normal(), Float(9, 4):normal()
+        for _ = 1, 4 do
+            local expected = (net:forward(x).y:to(Float) - y):pow(2):sum() / 9
+            trainer:step(x, y)
+            near(expected, trainer:loss(), 1e-4)
+        end
+    end)
+
     it("still finds a value that a script's loss has kept from an earlier step", function()
         local kept
         local trainer = trainer_with(pure, function(output)

@@ -118,6 +118,20 @@ support.on_each_device("trainer:step", function(device)
         end)
     end
 
+    it("divides by the labels that each batch does not ignore", function()
+        local function weights_with(clip_norm)
+            local net, loss = training.network(device, { 13, 21, 5 }), nn.softmax_ce({ ignore = -1 })
+            local trainer = nerv.Trainer(net, { loss = loss, optimizer = sgd(), clip_norm = clip_norm })
+            for _, ignored in ipairs({ 0, 0, 0, 6, 2, 2, 2, 7, 0, 4 }) do
+                local x, labels = training.batch(support.host, 8, 13, 5)
+                labels:rows(0, ignored):fill(-1)
+                trainer:step(x, labels)
+            end
+            return training.weights(net)
+        end
+        near(weights_with(1e30), weights_with(nil), 1e-4)
+    end)
+
     it("takes a batch from either device, and labels of any type as a row or a column", function()
         local x, labels = training.batch(support.host, 6, 4, 3)
         local results = {}

@@ -137,7 +137,14 @@ function values.of(recorded, goal)
         holder.output, holder.has_room = k, goal.roomy and goal.roomy[k]
     end
     for _, node in ipairs(goal.effects or NONE) do
-        copies[node].is_root = true
+        local effect = copies[node]
+        effect.is_root = true
+        -- What runs between graphs finds its inputs in the caller's matrices.
+        for _, input in ipairs(effect.op.between_graphs and node.inputs or NONE) do
+            for _, copy in ipairs(copied[copies[input]] or NONE) do
+                table.insert(effect.inputs, copy)
+            end
+        end
     end
     local all = {}
     for _, value in ipairs(order) do

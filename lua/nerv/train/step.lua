@@ -22,6 +22,7 @@ local state = require("nerv.train.state")
 local targets = require("nerv.train.targets")
 local totals = require("nerv.layers.totals")
 local trace = require("nerv.engine.trace")
+local tree = require("nerv.engine.tree")
 
 ---What a step has left on the device.
 ---@class nerv.Outcome
@@ -146,7 +147,9 @@ function Step:record(where, batch, begun)
     local recorded = recording.trace
     recorded.learns, recorded.learned = begun.learns, begun.learned
     recorded.where, recorded.label_room = where, batch.label_room
-    return recording, trace.within(recorded, record_loss, self.trainer, where, batch, recording.output)
+    -- The loss may write into its tables, and the recording's must stay as they are.
+    local output = tree.map(recording.output, function(node) return node end)
+    return recording, trace.within(recorded, record_loss, self.trainer, where, batch, output)
 end
 
 ---@private
@@ -236,7 +239,8 @@ function Step:instance_for(found, weights, buckets)
     local current = trace.current
     local seeds, scores, sums = losses.record(found, weights)
     -- The fused update takes its scale as a number, which a graph would freeze.
-    local descends = buckets and buckets.is_plain and not current.layouts[1] and not found.names or false
+    local has_fixed_scale = not current.layouts[1] and not found.names and found.terms[1] == found.columns[1].height
+    local descends = buckets and buckets.is_plain and has_fixed_scale or false
     local goal, exchanged = nil, self:exchanges() and buckets or false
     local function find_goal()
         if goal then return goal end
