@@ -205,7 +205,7 @@ void run_chain(const kernels::RunChain& kernel) {
 
     CUtensorMap a;
     CUtensorMap b;
-    if (kernel.multiplies) {
+    if (kernel.multiplies && chain.product) {
         a = tensor_map(kernel.operands[chain.product->a_slot], {Panel::kGroupRows, Panel::kSlab, true});
         b = tensor_map(kernel.operands[chain.product->b_slot], {Panel::kSlab, Panel::kSlab, true});
     }

@@ -6,7 +6,6 @@
 namespace nerv::cuda {
 namespace {
 
-using attention::HeadRows;
 using attention::kSide;
 using attention::Panel;
 using kernels::GroupedConvolution;
@@ -21,6 +20,8 @@ struct Room {
 };
 
 #if __CUDA_ARCH__ >= 800
+using attention::HeadRows;
+
 __device__ __forceinline__ void fetch_weights(Room& room, const GroupedConvolution& kernel, int first_tap) {
     const auto takes = static_cast<int>(kernel.takes());
 #pragma unroll
@@ -63,7 +64,8 @@ __device__ __forceinline__ void add_taps(attention::Tile& sums, const Room& room
 }
 #endif
 
-__global__ void __launch_bounds__(hopper::kWarpgroup) convolve_groups(const GroupedConvolution kernel) {
+__global__ void __launch_bounds__(hopper::kWarpgroup)
+    convolve_groups([[maybe_unused]] const GroupedConvolution kernel) {
     await_previous_kernel();
 #if __CUDA_ARCH__ >= 800
     extern __shared__ __align__(1024) std::byte memory[];

@@ -122,7 +122,8 @@ Plan& plan_for(const Product& p) {
 // Before Ampere there are no tensor cores for BFloat16, and cuBLAS refuses some of its products. The product of two
 // BFloat16 numbers is exact in float, so only the order of the sums differs.
 void product_in_float(const Product& p) {
-    constexpr Index kRowUnit = 4, kAlignment = 256;
+    constexpr Index kRowUnit = 4;
+    constexpr Index kAlignment = 256;
     const auto bytes_of = [](const View& view) {
         const Index bytes = view.nrow * round_up(view.ncol, kRowUnit) * size_of(Type::Float);
         return view.type == Type::Float ? 0 : round_up(bytes, kAlignment);

@@ -236,7 +236,7 @@ private:
         out_.reset(1, v.ncol);
         C* out = out_[0];
         for (int j = 0; j < keys.size(); ++j) {
-            const Cached* value = row_in_turn<Cached>(v, j);
+            const auto* value = row_in_turn<Cached>(v, j);
             const auto weight = hn::Set(d, weights[j]);
             for (Index c = 0; c < v.ncol; c += lanes(d))
                 hn::Store(hn::MulAdd(weight, load_wide(value + c), hn::Load(d, out + c)), d, out + c);

@@ -248,7 +248,7 @@ void multiply_cells(const View& out, const Strip& strip, const T* slab, Index ce
     alignas(64) float results[kStripRows][kPanelWidth];
     kByRows[strip.nrow - 1](results[0], out.ncol, strip, slab, cell_rows);
     for (Index i = 0; i < strip.nrow; ++i) {
-        float* to = out.row<float>(i);
+        auto* to = out.row<float>(i);
         for (Index col = 0; col < out.ncol; col += kLanes) {
             Floats sum = load(&results[i][col]);
             if constexpr (std::is_same_v<T, Quad>) {

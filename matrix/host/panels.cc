@@ -6,7 +6,6 @@
 #include <atomic>
 #include <memory>
 #include <numeric>
-#include <optional>
 #include <vector>
 
 #include "core/units.h"
@@ -68,7 +67,12 @@ void read_weights(float* to, const View& weights, bool transposed, Tile part) {
         std::copy_n(weights.row<float>(part.row + k) + part.col, part.ncol, to + k * kPanelWidth);
 }
 
-std::optional<Matrix> pack_as(Type type, Panels panels, const View& weights, bool transposed) {
+struct Packing {
+    Matrix cells;
+    bool is_exact;  ///< else they are unfinished, as only Char and Half may be
+};
+
+Packing pack_as(Type type, Panels panels, const View& weights, bool transposed) {
     const Matrix packed(kHost, type, panels.count() * panel_rows(type, panels.depth),
                         kPanelWidth * weights_in_cell(type), Fill::none);
     panels.cells = packed.view();
@@ -83,7 +87,7 @@ std::optional<Matrix> pack_as(Type type, Panels panels, const View& weights, boo
             }
         }
     });
-    return is_exact ? std::optional(packed) : std::nullopt;
+    return {packed, is_exact};
 }
 
 // The left factor. It is read a strip at a time, so a convolution's is never stored whole.
@@ -202,9 +206,10 @@ Matrix pack_panels(const Matrix& weights, bool transposed, Index groups, Roundin
     // Without an instruction for it, widening costs more than the shorter read saves.
     for (const Type type : {Type::Char, Type::Half}) {
         if (rounds || instruction_set() == InstructionSet::baseline) break;
-        if (const auto narrow = pack_as(type, panels, weights.view(), transposed)) return *narrow;
+        if (const Packing narrow = pack_as(type, panels, weights.view(), transposed); narrow.is_exact)
+            return narrow.cells;
     }
-    return pack_as(rounds ? rounded : Type::Float, panels, weights.view(), transposed).value();
+    return pack_as(rounds ? rounded : Type::Float, panels, weights.view(), transposed).cells;
 }
 
 void multiply_panels(const Matrix& out, const Matrix& x, const Matrix& panels) {
@@ -215,7 +220,7 @@ void multiply_panels(const Matrix& out, const Matrix& x, const Matrix& panels) {
 
 void pack_and_multiply(const View& out, const View& x, const View& weights, bool transposed) {
     Panels panels{{}, x.ncol, 1, out.ncol};
-    const Matrix packed = pack_as(Type::Float, panels, weights, transposed).value();
+    const Matrix packed = pack_as(Type::Float, panels, weights, transposed).cells;
     panels.cells = packed.view();
     multiply({{{}, out, x}, true}, panels);
 }

@@ -34,7 +34,8 @@ Matrix as_float(const View& view) {
 
 // BLAS clears the result and copies the left factor first, which can be most of a tall product with small weights.
 bool suits_panels(const kernels::Product& p) {
-    constexpr Index kLeastRows = 1024, kMostWeights = 512 * 512;
+    constexpr Index kLeastRows = 1024;
+    constexpr Index kMostWeights = 512 * 512;
     const bool fills_panels = 8 * p.c.ncol >= 7 * round_up(p.c.ncol, kPanelWidth);
     return p.a.type == Type::Float && !p.transpose_a && p.alpha == 1 && p.beta == 0 && p.c.nrow >= kLeastRows &&
            p.b.size() <= kMostWeights && fills_panels && instruction_set() != InstructionSet::baseline;

@@ -19,7 +19,7 @@ void add_rows(double* sums, const View& in, Index first, Index stop, const float
     float* run = recent.data();
     for (Index row = first; row < stop; ++row) {
         const T* x = in.row<T>(row);
-        if (centres == nullptr) {
+        if (centres == nullptr) {  // NOLINT(bugprone-branch-clone): it does not look into OpenMP's loops.
 #pragma omp simd
             for (Index j = 0; j < in.ncol; ++j) run[j] += widen(x[j]);
         } else {

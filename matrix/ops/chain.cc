@@ -61,8 +61,7 @@ void require_operand(const Chain& chain, const Instruction& step, Index nrow, st
 }
 
 // Works the product out now, unless the chain's kernel can. Returns whether that is left to it.
-bool leaves_product(const Chain& chain, std::span<const Matrix> operands) {
-    const kernels::ChainedProduct& product = *chain.product;
+bool leaves_product(const kernels::ChainedProduct& product, std::span<const Matrix> operands) {
     if (std::cmp_greater_equal(std::max(product.a_slot, product.b_slot), operands.size())) fail("a factor is missing");
     const Matrix& c = operands[product.slot];
     const Factor a{operands[product.a_slot], false};
@@ -132,7 +131,7 @@ void run_chain(const Chain& chain, Index nrow, const Matrix* starts, std::span<c
     std::ranges::transform(operands, views, &Matrix::view);
     const Index count = starts == nullptr ? 0 : std::max<Index>(starts->nrow(), 1);
     const std::int32_t* live = count == 0 ? nullptr : int_column(*starts, count, operands[0]) + count - 1;
-    const bool multiplies = chain.product && leaves_product(chain, operands);
+    const bool multiplies = chain.product && leaves_product(*chain.product, operands);
     launch(operands[0].device(), kernels::RunChain{chain, nrow, live, {views, operands.size()}, masks, multiplies});
 }
 

@@ -21,11 +21,9 @@ describe("a schedule with overlaps", function()
     end
 
     it("keeps a product's factors until the next one starts, and the last one's to the end", function()
-        local steps, a, b = {}, nil, nil
-        steps[1], a = step_of(OTHER, 8)
-        steps[2] = step_of(products.PRODUCT, 8, a)
-        steps[3], b = step_of(OTHER, 8)
-        steps[4] = step_of(products.PRODUCT, 8, b)
+        local first, a = step_of(OTHER, 8)
+        local third, b = step_of(OTHER, 8)
+        local steps = { first, step_of(products.PRODUCT, 8, a), third, (step_of(products.PRODUCT, 8, b)) }
         steps[5], steps[6] = step_of(OTHER, 8), step_of(OTHER, 8)
         assert.is_true(schedule.find_overlaps(steps))
         schedule.find_releases(steps)

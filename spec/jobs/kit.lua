@@ -39,7 +39,7 @@ local function open_corpus(folder)
     return nerv.corpus({ input = input, target = target, buffer_bytes = 1500 })
 end
 
----@param case table may give `utterances` or `corpus`, `device`, `width`, `halves`, `dropout`, `frames` and trainer options
+---@param case table `utterances` or `corpus`, `device`, `width`, `halves`, `dropout`, `frames` and trainer options
 ---@return nerv.Trainer, table data, table validation
 function kit.setup(case)
     nerv.seed(5)

@@ -74,7 +74,7 @@ function schedule.find_overlaps(steps)
         local value = step.value
         if value and value.op == products.PRODUCT and value.has_room and not is_read[value] then
             step.overlaps = value.height * value.width <= MOST_OVERLAPPED
-            has_any = has_any or step.overlaps
+            has_any = has_any or step.overlaps or false
         end
     end
     return has_any

@@ -94,7 +94,7 @@ local function shorten(y, pack)
     local x, weights = grouped(y)
     if x and is_packed(weights) then
         convolve(y, CONVOLVE_BY_PANELS, x, pack(weights, y.inputs[1], #y.inputs), y.inputs[1], #y.inputs)
-    elseif x and weights.op ~= shapes.SLICE and suits_tensor_cores(y, x) then
+    elseif x and weights and weights.op ~= shapes.SLICE and suits_tensor_cores(y, x) then
         convolve(y, CONVOLVE_GROUPS, x, weights, y.inputs[1], #y.inputs)
     elseif is_convolution(y) and is_packed(y.inputs[2]) then
         convolve(y, CONVOLVE_BY_PANELS, y.inputs[1].inputs[1], pack(y.inputs[2], y, 1), y, 1)
@@ -110,8 +110,8 @@ end
 function shortcuts.for_products(order, usual)
     local early, late, is_foreign = {}, {}, false
     for _, y in ipairs(order) do
-        -- Any use of a parameter's memory looks like a change, so panels are checked before all that cannot write there.
-        is_foreign = is_foreign or y.op.is_foreign
+        -- Any use of a parameter's memory looks like a change, so panels are checked before all that only reads it.
+        is_foreign = is_foreign or y.op.is_foreign or false
         shorten(y, function(weights, product, groups)
             local panels = values.like(weights, shortcuts.PANELS, { weights }, weights.Class)
             panels.settings = { product.settings[3], groups, product.settings[1] == "bf16" and usual or "fp32" }

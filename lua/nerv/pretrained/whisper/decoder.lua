@@ -113,7 +113,7 @@ function Decoder:new_pass(count)
     return pass
 end
 
----@private
+---@package
 function Decoder:prepare_steps()
     self.stepping, self.tokens = self:new_pass(1), self.weights.Int(self.sequences, 1)
     self.stepping.stride = (self:cursor_at(1, 1) - self:cursor_at(0, 1)):to(self.weights.Int)
