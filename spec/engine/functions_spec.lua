@@ -264,19 +264,15 @@ support.on_each_device("a compiled function", function(device)
     end)
 
     it("says once, with the line, that reading costs speed", function()
-        local line
-        local quick = nerv.compile(function(x)
-            line = debug.getinfo(1, "l").currentline + 1
-            local first = x:exp():get(0, 0)
-            return x + first
-        end)
+        local source = "return function(x)\n local first = x:exp():get(0, 0)\n return x + first end"
+        local quick = nerv.compile(loadstring(source, "=on_" .. device.name)())
         local said = said_by(function()
             for _ = 1, 3 do
                 near({ { 1 } }, quick(device.Float(1, 1)))
             end
         end)
         assert.equal(1, #said)
-        assert.matches("functions_spec.lua:" .. line .. ":", said[1], 1, true)
+        assert.matches("on_" .. device.name .. ":2:", said[1], 1, true)
     end)
 
     it("is one kernel also through blocks of columns, and writes the parts of a join in their places", function()

@@ -207,7 +207,8 @@ local function run_op(run, step)
         if not value.padded_rows[3] then clear_padding(run, value, true) end
     else
         op.run(allocate(run, value), inputs, value, run)
-        if step.starts then native.packed.zero_tail(held[value], held[step.starts]) end
+        -- The rounding of an input may come before the starts. Its tail is finite as it is.
+        if held[step.starts] then native.packed.zero_tail(held[value], held[step.starts]) end
         clear_padding(run, value)
     end
 end
