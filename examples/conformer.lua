@@ -19,18 +19,20 @@ end
 local speeds = { "speed", { factors = { 0.85, 0.9, 0.95, 1, 1.05, 1.1, 1.15 } } }
 local train, test = open(args.train, { speeds }), open(args.test)
 
-local on_gpu = args.device == "cuda" or args.device == "auto" and nerv.cuda.available()
-local width, channels = on_gpu and 128 or 96, on_gpu and 16 or 8
-local epochs, batch_size = args.epochs or on_gpu and 200 or 40, on_gpu and 32 or 16
+-- The host has time for few epochs, so it takes more steps in each, and regularizes less.
+local ON_GPU = { width = 128, channels = 16, epochs = 200, batch_size = 32, dropout = 0.1, masks = { 20, 8 } }
+local ON_HOST = { width = 96, channels = 8, epochs = 40, batch_size = 8, dropout = 0, masks = { 10, 5 } }
+local recipe = (args.device == "cuda" or args.device == "auto" and nerv.cuda.available()) and ON_GPU or ON_HOST
+local channels, epochs, batch_size = recipe.channels, args.epochs or recipe.epochs, recipe.batch_size
 
 local net = nn.sequential({
-    nn.spec_augment({ time_width = 20, freq_width = 8 }),
+    nn.spec_augment({ time_width = recipe.masks[1], freq_width = recipe.masks[2] }),
     nn.conv2d(channels, { stride = { 1, 2 } }),
     nn.silu(),
     nn.conv2d(2 * channels, { channels_in = channels, stride = { 1, 2 } }),
     nn.silu(),
     nn.layer_norm(),
-    nn.conformer({ blocks = 4, width = width, heads = 2, kernel = 15 }),
+    nn.conformer({ blocks = 4, width = recipe.width, heads = 2, kernel = 15, dropout = recipe.dropout }),
     nn.affine(train.classes),
 }, { dim_in = train.dim, device = args.device })
 
