@@ -7,6 +7,7 @@
 
 #include "core/kernel.h"
 #include "host/blas.h"
+#include "host/parallel.h"
 
 namespace nerv::host {
 namespace {
@@ -44,6 +45,16 @@ void with_workspace(const Run& run) {
     if (length > std::numeric_limits<int>::max()) fail(kTooLarge);
     const auto work = std::make_unique_for_overwrite<T[]>(static_cast<std::size_t>(length));
     run(work.get(), static_cast<int>(length));
+}
+
+// OpenBLAS shares out even the tiniest products of a symmetric matrix and a vector, which makes a small eigh three
+// times as slow. Within a parallel region it keeps to one thread.
+template <class Run>
+void alone_if_small(Index side, const Run& run) {
+    constexpr Index kLeastSharedSide = 256;
+    run_tasks(side < kLeastSharedSide ? 2 : 1, [&](Index task) {
+        if (task == 0) run();
+    });
 }
 
 void lu(const kernels::Lu& kernel) {
@@ -94,8 +105,10 @@ void eigh(const kernels::Eigh& kernel) {
         if (a.nrow > 32000) fail(kTooLarge);
         std::vector<int> indices(3 + 5 * a.nrow);
         with_workspace<T>([&](T* work, int length) {
-            call<T>("syevd", kernel.status, 'V', 'L', a.nrow, a.data, a.stride, kernel.values.data, work, length,
-                    indices.data(), static_cast<int>(indices.size()));
+            alone_if_small(a.nrow, [&] {
+                call<T>("syevd", kernel.status, 'V', 'L', a.nrow, a.data, a.stride, kernel.values.data, work, length,
+                        indices.data(), static_cast<int>(indices.size()));
+            });
         });
     });
 }
