@@ -87,7 +87,7 @@ kernels::ChainedProduct product_at(const Call& call, int at) {
 
 // new(Class, ncol, instructions [, product])
 int make(Call& call) {
-    constexpr Index kMaxWidth = Index{1} << 26;
+    constexpr Index kMaxWidth = Index{1} << 25;
     const MatrixClass kind = call.matrix_class(1, "the class");
     const Index ncol = call.integer(2, "the width");
     if ((kind.type != Type::Float && kind.type != Type::Double) || ncol < 1 || ncol > kMaxWidth) {

@@ -63,6 +63,7 @@ union Pack {
     T at[kSize];
     unsigned pairs[(kSize + 1) / 2];
     uint4 units[kUnits > 0 ? kUnits : 1];
+    uint2 half_unit;
 
     NERV_FORMULA auto widened(int e) const {
         if constexpr (kInPairs) {
@@ -92,6 +93,8 @@ union Pack {
 #pragma unroll
             for (int k = 0; k < kUnits; ++k)
                 units[k] = count > 0 ? reinterpret_cast<const uint4*>(from)[k] : make_uint4(0, 0, 0, 0);
+        } else if constexpr (kWhole && sizeof(at) == 8) {
+            half_unit = count > 0 ? *reinterpret_cast<const uint2*>(from) : make_uint2(0, 0);
         } else {
 #pragma unroll
             for (int e = 0; e < kSize; ++e) at[e] = e < count ? from[e] : T{};
@@ -106,6 +109,8 @@ union Pack {
                              "r"(units[k].x), "r"(units[k].y), "r"(units[k].z), "r"(units[k].w)
                              : "memory");
             }
+        } else if (sizeof(at) == 8 && is_aligned && count >= kSize) {
+            asm volatile("st.global.v2.b32 [%0], {%1,%2};" ::"l"(to), "r"(half_unit.x), "r"(half_unit.y) : "memory");
         } else {
 #pragma unroll
             for (int e = 0; e < kSize; ++e) {
@@ -256,25 +261,29 @@ struct Thread {
         return static_cast<C*>(chain.partial_sums) + (Index{number} * gridDim.x + blockIdx.x) * chain.ncol;
     }
 
-    /// Leaves the block's sums for a second kernel to add up. A block of several rows has at most 256 threads.
-    NERV_FORMULA void store_partial_sums(int number, C (&sums)[kSize]) const {
-        __shared__ C of_thread[kSize][256];
-        if (blockDim.y > 1) {
-            __syncthreads();
-#pragma unroll
-            for (int e = 0; e < kSize; ++e) of_thread[e][threadIdx.y * blockDim.x + threadIdx.x] = sums[e];
-            __syncthreads();
-        }
-        if (threadIdx.y > 0) return;
+    /// Leaves the block's sums for a second kernel to add up. They pass through shared memory, so that neighbouring
+    /// threads store neighbouring columns. It holds kHeld threads' at a time; a larger block is a single row.
+    NERV_FORMULA void store_partial_sums(int number, const C (&sums)[kSize]) const {
+        constexpr unsigned kHeld = 256;
+        __shared__ __align__(16) C held[kHeld * kSize];
+        const unsigned own = threadIdx.y * blockDim.x + threadIdx.x;
+        const unsigned threads = blockDim.x * blockDim.y;
 #pragma unroll 1
-        for (unsigned y = 1; y < blockDim.y; ++y) {
+        for (unsigned first = 0; first < threads; first += kHeld) {
+            __syncthreads();
 #pragma unroll
-            for (int e = 0; e < kSize; ++e) sums[e] += of_thread[e][y * blockDim.x + threadIdx.x];
-        }
-        C* to = partial_sums(number) + col;
-#pragma unroll
-        for (int e = 0; e < kSize; ++e) {
-            if (e < count) to[e] = sums[e];
+            for (int e = 0; e < kSize; ++e) {
+                if (own - first < kHeld) held[(own - first) * kSize + e] = sums[e];
+            }
+            __syncthreads();
+            const unsigned width = min(blockDim.x - first, kHeld) * kSize;
+            const unsigned first_col = (blockIdx.y * blockDim.x + first) * kSize;
+#pragma unroll 1
+            for (unsigned j = own; j < width && first_col + j < chain.ncol; j += threads) {
+                C total = held[j];
+                for (unsigned y = 1; y < blockDim.y; ++y) total += held[y * width + j];
+                partial_sums(number)[first_col + j] = total;
+            }
         }
     }
 };

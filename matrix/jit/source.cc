@@ -14,6 +14,9 @@ using kernels::Instruction;
 
 constexpr Index kUsualThreads = 256;
 constexpr Index kWarp = 32;
+constexpr Index kMostNarrowTiles = 128;
+// What the rows of a padded output are a multiple of.
+constexpr int kRowUnit = 8;
 
 const char* formula_of(ElementwiseOp op) {
 #define NERV_NAME(name, Formula, ...) #Formula,
@@ -36,9 +39,10 @@ public:
 
     std::string kernel(bool is_aligned) const {
         const Geometry geometry(chain_);
-        const bool is_whole = geometry.pack == 1 || (is_aligned && chain_.ncol % geometry.pack == 0);
+        const int pack = product_ ? kRowUnit : geometry.pack;
+        const bool is_whole = pack == 1 || (is_aligned && chain_.ncol % kRowUnit == 0);
         return text("#include \"jit/", product_ ? "product" : "prelude", ".cuh\"\n", "using namespace nerv::cuda;\n",
-                    "using C = ", spelled(chain_.type), ";\n", "constexpr int kSize = ", geometry.pack, ";\n",
+                    "using C = ", spelled(chain_.type), ";\n", "constexpr int kSize = ", pack, ";\n",
                     "constexpr bool kWhole = ", is_whole, ";\n",
                     "#define EACH _Pragma(\"unroll\") for (int e = 0; e < kSize; ++e)\n\n",
                     "extern \"C\" __global__ void ", product_ ? product_opening(*product_) : opening(geometry),
@@ -152,10 +156,21 @@ private:
 
 }  // namespace
 
-Geometry::Geometry(const Chain& chain) : pack(chain.ncol == 1 ? 1 : 8) {
-    const Index packs = ceil_div(chain.ncol, pack);
+Geometry::Geometry(const Chain& chain) {
     const bool reduces_rows = chain.count(Instruction::reduce_rows) > 0;
+    const bool stores_wide = std::ranges::any_of(chain.instructions, [](const Instruction& step) {
+        return step.kind == Instruction::store && step.by_col && step.type != Type::BFloat16;
+    });
+    // Eight floats take two stores, and each would fill only half of every sector. A reduction loses more by more
+    // threads.
+    pack = stores_wide && !reduces_rows ? kRowUnit / 2 : kRowUnit;
+    if (chain.ncol == 1) pack = 1;
+    const Index packs = pack == 1 ? 1 : round_up(chain.ncol, kRowUnit) / pack;
     tiles = reduces_rows ? 1 : ceil_div(packs, kUsualThreads);
+    // Narrow blocks have more rows, and so leave fewer partial sums.
+    if (!reduces_rows && chain.count(Instruction::store_column_sums) > 0) {
+        tiles = std::max(tiles, std::min(ceil_div(packs, kWarp), kMostNarrowTiles));
+    }
     across = static_cast<unsigned>(ceil_div(packs, tiles));
     if (reduces_rows) across = across <= kWarp ? std::bit_ceil(across) : static_cast<unsigned>(round_up(across, kWarp));
     down = std::max(1U, static_cast<unsigned>(kUsualThreads) / across);

@@ -29,7 +29,7 @@ local MOST = { members = 112, reads = 20, dropout = 4, constant = 32 }
 local MOST_STORES, MOST_REPEATED = 12, 12
 -- Of unstored values, to bound the recursion; and the steps that a weight's gradient may wait.
 local MOST_DEPTH, MOST_WAITED = 1024, 8
-local WIDEST_REDUCED, WIDEST = 8192, 2 ^ 26
+local WIDEST_REDUCED, WIDEST = 8192, 2 ^ 25
 
 local BYTES = { BFloat16 = 2, Float = 4, Double = 8 }
 
