@@ -8,12 +8,10 @@ namespace nerv::cuda {
 
 int oldest_architecture() { return std::min({__CUDA_ARCH_LIST__}) / 10; }
 
-int usable_architecture() {
-    int major = 0;
-    int minor = 0;
-    check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, active_device().gpu));
-    check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, active_device().gpu));
-    return std::min(10 * major + minor, std::max({__CUDA_ARCH_LIST__}) / 10);
+int device_architecture() {
+    return 10 * device_limit(cudaDevAttrComputeCapabilityMajor) + device_limit(cudaDevAttrComputeCapabilityMinor);
 }
+
+int usable_architecture() { return std::min(device_architecture(), std::max({__CUDA_ARCH_LIST__}) / 10); }
 
 }  // namespace nerv::cuda

@@ -479,9 +479,7 @@ __global__ void __launch_bounds__(kWarpgroup, 3 - kPanels)
 // Code for an older GPU lacks the instructions, even when the driver compiles it anew for a later one.
 template <class Function>
 bool can_run(Function function, std::size_t shared_bytes) {
-    int most = 0;
-    check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, active_device().gpu));
-    return attributes_of(function).ptxVersion >= 80 && shared_bytes <= static_cast<std::size_t>(most);
+    return attributes_of(function).ptxVersion >= 80 && static_cast<Index>(shared_bytes) <= cuda::shared_room(function);
 }
 
 template <class Function, class Kernel>

@@ -34,14 +34,6 @@ static_assert(std::extent_v<decltype(jit::Arguments::masks)> == Chain::kMaxMasks
         if (const CUresult status = call(__VA_ARGS__)) fail(#name " failed with status ", int{status}); \
     }()
 
-int architecture() {
-    int major = 0;
-    int minor = 0;
-    check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, active_device().gpu));
-    check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, active_device().gpu));
-    return 10 * major + minor;
-}
-
 // One source on one GPU. It is compiled on a thread of its own, and loaded when it is first launched.
 class Kernel {
 public:
@@ -56,7 +48,8 @@ public:
         const std::string source = jit::source_of(chain, variant);
         const int shared_bytes = variant.multiplies ? Panel::kSharedBytes : 0;
         const std::scoped_lock lock(mutex);
-        return all.try_emplace({active_device().gpu, source}, source, architecture(), shared_bytes).first->second;
+        return all.try_emplace({active_device().gpu, source}, source, device_architecture(), shared_bytes)
+            .first->second;
     }
 
     CUfunction function() {
@@ -116,7 +109,7 @@ Kernel& kernel_for(const Chain& chain, jit::Variant variant) {
 // A narrower product would leave most of a panel empty. The panels of a wider one would not share the GPU evenly.
 bool can_multiply(Index depth, Index ncol) {
     return depth > 0 && depth <= Panel::kMaxDepth && ncol >= Panel::kCols / 2 && ncol <= 32 * Panel::kCols &&
-           architecture() == jit::kHopper && usable_architecture() == jit::kHopper;
+           device_architecture() == jit::kHopper && usable_architecture() == jit::kHopper;
 }
 
 void prepare_chain(const kernels::PrepareChain& kernel) {
@@ -221,7 +214,7 @@ void run_chain(const kernels::RunChain& kernel) {
                 {{blocks_for(chain.ncol, kWarp), static_cast<unsigned>(sum_count)}, {kWarp, kSummingRows}}, sums);
 }
 
-void can_run_chains(const kernels::CanRunChains& kernel) { *kernel.answer = jit::can_compile(architecture()); }
+void can_run_chains(const kernels::CanRunChains& kernel) { *kernel.answer = jit::can_compile(device_architecture()); }
 
 void can_chain_product(const kernels::CanChainProduct& kernel) {
     *kernel.answer = can_multiply(kernel.depth, kernel.ncol);

@@ -9,8 +9,7 @@ using kernels::Features;
 NERV_FORMULA void direction(float turns, float& cos, float& sin) { sincospif(2 * turns, &sin, &cos); }
 
 NERV_FORMULA float team_sum(float x) {
-    for (unsigned distance = kWarp / 2; distance > 0; distance /= 2) x += from_partner(x, distance);
-    return x;
+    return across_group(x, [](float a, float b) { return a + b; });
 }
 
 #include "kernels/features_formulas.h"
@@ -24,7 +23,7 @@ struct FeaturesOfFrame {
         load_frame<1>(kernel, utterance.in, frame, work.now);
         if (kernel.dither != 0) load_uniforms<1>(kernel, number, frame, work.next);
         const float* features = features_of_frame(kernel, work);
-        for (int j = teammate(); j < kernel.width; j += kTeamSize) utterance.out.row<float>(frame)[j] = features[j];
+        for (int j = teammate(); j < kernel.width; j += team_size()) utterance.out.row<float>(frame)[j] = features[j];
     }
 };
 

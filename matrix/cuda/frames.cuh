@@ -1,4 +1,5 @@
-// A warp takes a frame, and works on it in shared memory, so that only its input and its result cross device memory.
+// A team takes a frame, and works on it in shared memory, so that only its input and its result cross device memory. It
+// is a warp, or for a long frame a block, since few of those fit a multiprocessor.
 #pragma once
 
 #include <algorithm>
@@ -8,9 +9,9 @@
 
 namespace nerv::cuda {
 
-inline constexpr int kTeamSize = kWarp;
+NERV_FORMULA int team_size() { return static_cast<int>(blockDim.x); }
 NERV_FORMULA int teammate() { return static_cast<int>(threadIdx.x); }
-NERV_FORMULA void wait_for_team() { __syncwarp(); }
+NERV_FORMULA void wait_for_team() { team_size() == kWarp ? __syncwarp() : __syncthreads(); }
 
 template <class Work, class Kernel, class T>
 __global__ void __launch_bounds__(kThreads) short_frames(const __grid_constant__ Kernel kernel, Index frames) {
@@ -29,22 +30,23 @@ __global__ void __launch_bounds__(kThreads)
     }
 }
 
-/// Has a warp call `Work::run(kernel, frame, memory)` for each frame, with room for `2 * kernel.work_size()` of T.
+/// Has a team call `Work::run(kernel, frame, memory)` for each frame, with room for `2 * kernel.work_size()` of T.
 template <class Work, class T, class Kernel>
 void start_frames(const Kernel& kernel, Index frames) {
-    // What a block gets on every GPU without asking for more.
-    constexpr Index kSharedBytes = 48 * 1024;
-    constexpr Index kMostWarps = kThreads / kWarp;
+    constexpr Index kUsualBytes = 48 * 1024;
+    constexpr Index kValuesPerThread = 16;
     const Index values_per_frame = 2 * kernel.work_size();
     const Index bytes_per_frame = values_per_frame * Index{sizeof(T)};
-    const auto warps = static_cast<unsigned>(std::min(kMostWarps, kSharedBytes / bytes_per_frame));
-    if (warps > 0) {
-        const Launch how{blocks_for(frames, warps), {kWarp, warps}, warps * bytes_per_frame};
-        return start_with(short_frames<Work, Kernel, T>, how, kernel, frames);
+    const auto team = static_cast<unsigned>(kernel.work_size() / kValuesPerThread);
+    dim3 block = block_of_groups(std::bit_floor(std::max<unsigned>(team, kWarp)), kThreads);
+    block.y = std::clamp<Index>(kUsualBytes / bytes_per_frame, 1, block.y);
+    const Index bytes = block.y * bytes_per_frame;
+    if (bytes <= shared_room(short_frames<Work, Kernel, T>)) {
+        return start_with(short_frames<Work, Kernel, T>, {blocks_for(frames, block.y), block, bytes}, kernel, frames);
     }
-    const unsigned blocks = std::min<unsigned>(blocks_for(frames, kMostWarps), multiprocessor_count());
-    const Scratch<T> scratch(blocks * kMostWarps * values_per_frame);
-    start(long_frames<Work, Kernel, T>, blocks, {kWarp, kMostWarps}, kernel, frames, scratch.get());
+    const unsigned blocks = std::min<unsigned>(blocks_for(frames, block.y), 4 * multiprocessor_count());
+    const Scratch<T> scratch(Index{blocks} * block.y * values_per_frame);
+    start(long_frames<Work, Kernel, T>, blocks, block, kernel, frames, scratch.get());
 }
 
 }  // namespace nerv::cuda

@@ -19,6 +19,13 @@ cudaFuncAttributes attributes_of(Kernel kernel) {
     return attributes;
 }
 
+/// The bytes of shared memory that a block can have, beyond what its kernel declares.
+template <class Kernel>
+Index shared_room(Kernel kernel) {
+    return device_limit(cudaDevAttrMaxSharedMemoryPerBlockOptin) -
+           static_cast<Index>(attributes_of(kernel).sharedSizeBytes);
+}
+
 struct Launch {
     dim3 grid, block;
     Index shared_bytes = 0;  ///< that each block needs, beyond what its kernel declares
@@ -59,6 +66,9 @@ void start_each(Kernel kernel, Index count, const Arguments&... arguments) {
 }
 
 __device__ inline Index thread_number() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+/// Asks for memory to be brought into the L2 cache. It reads nothing, so it need not wait for an earlier kernel.
+__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 /// The last of the utterances 0 to `count` for which `holds`, found by a whole warp.
 template <class Holds>

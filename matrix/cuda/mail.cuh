@@ -152,19 +152,6 @@ struct Teams {
     Index shared_bytes;  ///< that each block needs, beyond what its kernel declares
 };
 
-inline int device_limit(cudaDeviceAttr which) {
-    int value = 0;
-    check(cudaDeviceGetAttribute(&value, which, active_device().gpu));
-    return value;
-}
-
-/// The bytes of shared memory that a block can have, beyond what its kernel declares.
-template <class Kernel>
-Index shared_room(Kernel kernel) {
-    return device_limit(cudaDevAttrMaxSharedMemoryPerBlockOptin) -
-           static_cast<Index>(attributes_of(kernel).sharedSizeBytes);
-}
-
 /// Runs as many teams at a time as have a multiprocessor for each block. The launch is cooperative, so they do run at
 /// once. Returns false, having done nothing, if this GPU cannot run one team.
 template <class Arguments>

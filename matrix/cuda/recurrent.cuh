@@ -41,8 +41,6 @@ __device__ inline float trade(float low, float high, int lane, int apart) {
 /// Loads from memory would hold up the mail behind them, so the cache is filled this many steps ahead.
 inline constexpr int kLookAhead = 4;
 
-__device__ inline void prefetch(const float* address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
-
 /// One unit of one utterance.
 struct Unit {
     int direction;

@@ -52,10 +52,10 @@ Device active_device() { return active ? *active : gpu().current_device(); }
 
 cudaStream_t active_stream() { return current_stream(active_device())->get(); }
 
-int multiprocessor_count() {
-    int count = 0;
-    check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, active_device().gpu));
-    return count;
+int device_limit(cudaDeviceAttr which) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, active_device().gpu));
+    return value;
 }
 
 }  // namespace nerv::cuda

@@ -33,7 +33,8 @@ bool may_start_early();
 /// The device of the running kernel, and the stream to queue its work on.
 Device active_device();
 cudaStream_t active_stream();
-int multiprocessor_count();
+int device_limit(cudaDeviceAttr which);
+inline int multiprocessor_count() { return device_limit(cudaDevAttrMultiProcessorCount); }
 
 /// Device memory for a kernel's own use. It may be dropped as soon as the work is queued.
 template <class T>

@@ -24,7 +24,7 @@ using Tag = hn::ScalableTag<float>;
 using Frames = hn::Vec<Tag>;
 constexpr int kFramesAtOnce = hn::MaxLanes(Tag());
 
-constexpr int kTeamSize = 1;
+constexpr int team_size() { return 1; }
 HWY_INLINE int teammate() { return 0; }
 HWY_INLINE void wait_for_team() {}
 HWY_INLINE Frames team_sum(Frames x) { return x; }

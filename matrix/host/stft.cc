@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace nerv::host::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTeamSize = 1;
+constexpr int team_size() { return 1; }
 HWY_INLINE int teammate() { return 0; }
 HWY_INLINE void wait_for_team() {}
 

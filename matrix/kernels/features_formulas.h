@@ -1,7 +1,7 @@
 // The features of a frame, written once. There is no include guard: each back end includes this in its namespace.
 //
-// A team of threads shares the loops over a frame. On the GPU it is a warp, and V is float. On the host it is one
-// thread, and V is a vector with a frame in each lane. The back end defines kTeamSize, teammate(), wait_for_team(),
+// A team of threads shares the loops over a frame. On the GPU it is some warps, and V is float. On the host it is one
+// thread, and V is a vector with a frame in each lane. The back end defines team_size(), teammate(), wait_for_team(),
 // team_sum(V) and direction(V turns, V& cos, V& sin).
 
 #include "kernels/fft_formulas.h"
@@ -23,10 +23,10 @@ NERV_FORMULA void load_frame(const kernels::Features& kernel, const View& signal
     const Index start = frame * kernel.frame_shift + kernel.frame_offset;
     if (start >= 0 && start + kernel.frame_length <= signal.nrow) {
         const float* from = signal.row<float>(start);
-        for (int i = teammate(); i < kernel.frame_length; i += kTeamSize) to[i * kLanes] = from[i * signal.stride];
+        for (int i = teammate(); i < kernel.frame_length; i += team_size()) to[i * kLanes] = from[i * signal.stride];
         return;
     }
-    for (int i = teammate(); i < kernel.frame_length; i += kTeamSize) {
+    for (int i = teammate(); i < kernel.frame_length; i += team_size()) {
         to[i * kLanes] = *signal.row<float>(mirrored(start + i, signal.nrow));
     }
 }
@@ -36,7 +36,7 @@ template <int kLanes>
 NERV_FORMULA void load_uniforms(const kernels::Features& kernel, Index utterance, Index frame, float* to) {
     const kernels::Draw draw{kernel.draw.seed, kernel.draw.number + utterance};
     const int quads = (kernel.frame_length + 3) / 4;
-    for (int quad = teammate(); quad < quads; quad += kTeamSize) {
+    for (int quad = teammate(); quad < quads; quad += team_size()) {
         const kernels::Draw::Words words = draw.words(frame * quads + quad);
         const std::uint64_t bits[] = {words.low, words.low >> 32, words.high, words.high >> 32};
         for (int k = 0; k < 4; ++k) {
@@ -48,7 +48,7 @@ NERV_FORMULA void load_uniforms(const kernels::Features& kernel, Index utterance
 // Box and Muller's transform makes two normal numbers of two uniform ones.
 template <class V>
 NERV_FORMULA void add_dither(const kernels::Features& kernel, V* samples, const V* uniforms) {
-    for (int i = 2 * teammate(); i < kernel.frame_length; i += 2 * kTeamSize) {
+    for (int i = 2 * teammate(); i < kernel.frame_length; i += 2 * team_size()) {
         const V radius = constant<V>(kernel.dither / kFullScale) * sqrt(constant<V>(-2) * log(uniforms[i]));
         V cos;
         V sin;
@@ -65,13 +65,13 @@ NERV_FORMULA V shape_frame(const kernels::Features& kernel, WorkAreas<V>& work) 
     const int length = kernel.frame_length;
     V mean = constant<V>(0);
     if (kernel.remove_mean) {
-        for (int i = teammate(); i < length; i += kTeamSize) mean = mean + work.now[i];
+        for (int i = teammate(); i < length; i += team_size()) mean = mean + work.now[i];
         mean = team_sum(mean) / constant<V>(length);
     }
     const V preemphasis = constant<V>(kernel.preemphasis);
     const bool counts_window = kernel.energy == kernels::Features::after_window;
     V energy = constant<V>(0);
-    for (int i = teammate(); i < length; i += kTeamSize) {
+    for (int i = teammate(); i < length; i += team_size()) {
         const V raw = (work.now[i] - mean) * constant<V>(kFullScale);
         const V previous = (work.now[i == 0 ? 0 : i - 1] - mean) * constant<V>(kFullScale);
         const V shaped = (raw - preemphasis * previous) * constant<V>(kernel.window[i]);
@@ -79,7 +79,7 @@ NERV_FORMULA V shape_frame(const kernels::Features& kernel, WorkAreas<V>& work) 
         energy = energy + counted * counted;
         work.next[i] = shaped;
     }
-    for (int i = length + teammate(); i < kernel.fft.size; i += kTeamSize) work.next[i] = constant<V>(0);
+    for (int i = length + teammate(); i < kernel.fft.size; i += team_size()) work.next[i] = constant<V>(0);
     work.flip();
     return team_sum(energy);
 }
@@ -88,7 +88,7 @@ NERV_FORMULA V shape_frame(const kernels::Features& kernel, WorkAreas<V>& work) 
 template <class V>
 NERV_FORMULA void complex_spectrum(kernels::RealFft fft, WorkAreas<V>& work) {
     auto* to = reinterpret_cast<Complex<V>*>(work.next);
-    for (int k = teammate(); k <= fft.size / 4; k += kTeamSize) {
+    for (int k = teammate(); k <= fft.size / 4; k += team_size()) {
         const MirroredBins<V> bins = fft_bins(fft, work.now, k);
         to[fft.size / 2 - k] = bins.high;
         to[k] = k == 0 ? Complex<V>{bins.low.re, bins.high.re} : bins.low;
@@ -98,7 +98,7 @@ NERV_FORMULA void complex_spectrum(kernels::RealFft fft, WorkAreas<V>& work) {
 
 template <class V>
 NERV_FORMULA void real_spectrum(kernels::RealFft fft, bool take_root, WorkAreas<V>& work) {
-    for (int k = teammate(); k <= fft.size / 4; k += kTeamSize) {
+    for (int k = teammate(); k <= fft.size / 4; k += team_size()) {
         const MirroredBins<V> bins = fft_bins(fft, work.now, k);
         const V low = bins.low.re * bins.low.re + bins.low.im * bins.low.im;
         const V high = bins.high.re * bins.high.re + bins.high.im * bins.high.im;
@@ -110,7 +110,7 @@ NERV_FORMULA void real_spectrum(kernels::RealFft fft, bool take_root, WorkAreas<
 
 template <class V>
 NERV_FORMULA void apply_bands(kernels::Bands bands, WorkAreas<V>& work) {
-    for (int band = teammate(); band < bands.count; band += kTeamSize) {
+    for (int band = teammate(); band < bands.count; band += team_size()) {
         const kernels::Bands::Run run = bands.runs[band];
         const float* weight = bands.weights + band;
         V sum = constant<V>(0);
@@ -138,7 +138,7 @@ NERV_FORMULA const V* features_of_frame(const kernels::Features& kernel, WorkAre
     if (kernel.mel.count > 0) apply_bands(kernel.mel, work);
     if (kernel.take_log) {
         const int count = kernel.mel.count > 0 ? kernel.mel.count : kernel.width;
-        for (int k = teammate(); k < count; k += kTeamSize) {
+        for (int k = teammate(); k < count; k += team_size()) {
             work.next[k] = log(larger(work.now[k], constant<V>(kLeastBeforeLog)));
         }
         work.flip();

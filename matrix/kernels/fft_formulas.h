@@ -32,17 +32,17 @@ struct alignas(2 * sizeof(V)) Complex {
 template <class Fft, class V>
 NERV_FORMULA void radix_4_pass(Fft fft, int done, Complex<V>* to, const Complex<V>* from) {
     const int part = fft.size / 8;
-    const int root_step = fft.size / (4 * done);
-    for (int j = teammate(); j < part; j += kTeamSize) {
+    const auto* twiddles = fft.roots + Fft::twiddles_at(fft.size, done);
+    for (int j = teammate(); j < part; j += team_size()) {
         const int k = j & (done - 1);
         const Complex<V> a = from[j];
         Complex<V> b = from[j + part];
         Complex<V> c = from[j + 2 * part];
         Complex<V> d = from[j + 3 * part];
         if (done > 1) {
-            b = b * fft.roots[k * root_step];
-            c = c * fft.roots[2 * k * root_step];
-            d = d * fft.roots[3 * k * root_step];
+            b = b * twiddles[k];
+            c = c * twiddles[done + k];
+            d = d * twiddles[2 * done + k];
         }
         Complex<V>* out = to + 4 * (j - k) + k;
         out[0] = (a + c) + (b + d);
@@ -56,7 +56,7 @@ template <class Fft, class V>
 NERV_FORMULA void radix_2_pass(Fft fft, int done, Complex<V>* to, const Complex<V>* from) {
     const int part = fft.size / 4;
     const int root_step = fft.size / (2 * done);
-    for (int j = teammate(); j < part; j += kTeamSize) {
+    for (int j = teammate(); j < part; j += team_size()) {
         const int k = j & (done - 1);
         const Complex<V> a = from[j];
         const Complex<V> b = from[j + part] * fft.roots[k * root_step];
@@ -72,7 +72,7 @@ NERV_FORMULA void odd_radix_pass(Fft fft, int done, Complex<V>* to, const Comple
     const int part = fft.size / (2 * kRadix);
     const int root_step = fft.size / (kRadix * done);
     for (int j = teammate(), k = j % done; j < part;
-         j += kTeamSize, k = kTeamSize == 1 && k + 1 < done ? k + 1 : j % done) {
+         j += team_size(), k = team_size() == 1 && k + 1 < done ? k + 1 : j % done) {
         const Complex<V> first = from[j];
         Complex<V> total = first;
         Complex<V> sums[kHalf];
@@ -107,7 +107,7 @@ template <class Fft, class V>
 NERV_FORMULA void any_radix_pass(Fft fft, int radix, int done, Complex<V>* to, const Complex<V>* from) {
     const int points = fft.size / 2;
     const int joined = radix * done;
-    for (int at = teammate(); at < points; at += kTeamSize) {
+    for (int at = teammate(); at < points; at += team_size()) {
         const int root_step = at % joined * (fft.size / joined);
         Complex<V> sum{constant<V>(0), constant<V>(0)};
         for (int j = at / joined * done + at % done, root = 0; j < points; j += points / radix) {

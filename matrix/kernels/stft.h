@@ -11,7 +11,7 @@ namespace nerv::kernels {
 struct FrameSpectra {
     View frames, re, im;
     View window;  ///< a row, as long as a frame
-    View roots;   ///< a row: the parts of exp(-2 pi i k / points()) for each k, side by side
+    View roots;   ///< a row: those of RealFftOf, for `points()`
     bool backwards;
 
     /// An odd frame is padded to twice its length, and every other bin is taken.

@@ -11,7 +11,7 @@ NERV_FORMULA void load_points(const kernels::FrameSpectra& kernel, Index t, T* a
     if (kernel.backwards) {
         const T* re = kernel.re.row<T>(t);
         const T* im = kernel.im.row<T>(t);
-        for (int k = teammate(); 2 * k <= length; k += kTeamSize) {
+        for (int k = teammate(); 2 * k <= length; k += team_size()) {
             const bool is_real = k == 0 || 2 * k == length;
             area[k * kLanes] = is_real ? re[k] : (re[k] - im[k]) / 2;
             if (!is_real) area[(length - k) * kLanes] = (re[k] + im[k]) / 2;
@@ -19,9 +19,9 @@ NERV_FORMULA void load_points(const kernels::FrameSpectra& kernel, Index t, T* a
     } else {
         const T* frame = kernel.frames.row<T>(t);
         const T* window = kernel.window.row<T>(0);
-        for (int i = teammate(); i < length; i += kTeamSize) area[i * kLanes] = frame[i] * window[i];
+        for (int i = teammate(); i < length; i += team_size()) area[i * kLanes] = frame[i] * window[i];
     }
-    for (int i = length + teammate(); i < kernel.points(); i += kTeamSize) area[i * kLanes] = 0;
+    for (int i = length + teammate(); i < kernel.points(); i += team_size()) area[i * kLanes] = 0;
 }
 
 /// Returns the spectrum of the points in `work.now`.
@@ -34,7 +34,7 @@ NERV_FORMULA const V* spectrum_of(const kernels::FrameSpectra& kernel, WorkAreas
     transform_pairs(fft, work);
     V* re = work.next;
     V* im = re + half + 1;
-    for (int k = teammate(); 2 * k <= half; k += kTeamSize) {
+    for (int k = teammate(); 2 * k <= half; k += team_size()) {
         const MirroredBins<V> bins = fft_bins(fft, work.now, k);
         re[half - k] = bins.high.re;
         im[half - k] = bins.high.im;
@@ -53,14 +53,14 @@ NERV_FORMULA void store_results(const kernels::FrameSpectra& kernel, Index t, co
     if (kernel.backwards) {
         T* frame = kernel.frames.row<T>(t);
         const T* window = kernel.window.row<T>(0);
-        for (int n = teammate(); 2 * n <= length; n += kTeamSize) {
+        for (int n = teammate(); 2 * n <= length; n += team_size()) {
             frame[n] = window[n] * (spectrum[n * step] - imaginary[n * step]);
             if (n > 0) frame[length - n] = window[length - n] * (spectrum[n * step] + imaginary[n * step]);
         }
     } else {
         T* re = kernel.re.row<T>(t);
         T* im = kernel.im.row<T>(t);
-        for (int k = teammate(); 2 * k <= length; k += kTeamSize) {
+        for (int k = teammate(); 2 * k <= length; k += team_size()) {
             re[k] = spectrum[k * step];
             im[k] = imaginary[k * step];
         }

@@ -5,6 +5,9 @@
 #include <deque>
 #include <numbers>
 
+#include "ops/copy.h"
+#include "speech/stft.h"
+
 namespace nerv::speech {
 namespace {
 
@@ -23,13 +26,10 @@ int count_samples(const char* name, float milliseconds, float rate, int least, i
     return static_cast<int>(count);
 }
 
-std::vector<kernels::RealFft::Root> roots_of_unity(int count) {
-    std::vector<kernels::RealFft::Root> roots(count);
-    for (int k = 0; k < count; ++k) {
-        const double angle = -2 * std::numbers::pi * k / count;
-        roots[k] = {static_cast<float>(std::cos(angle)), static_cast<float>(std::sin(angle))};
-    }
-    return roots;
+std::vector<kernels::RealFft::Root> roots_for(int size) {
+    const Matrix table = ops::brought_to(fourier_roots(size), kHost, Type::Float);
+    const auto* roots = table.view().row<kernels::RealFft::Root>(0);
+    return {roots, roots + kernels::RealFft::table_length(size)};
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ void Plan::plan_frames() {
     settings_.preemphasis = preemphasis;
     settings_.fft.size = options_.round_to_power_of_two ? padded : length;
     window_ = {device_, window(options_, length)};
-    roots_ = {device_, roots_of_unity(settings_.fft.size)};
+    roots_ = {device_, roots_for(settings_.fft.size)};
 }
 
 void Plan::plan_fbank() {

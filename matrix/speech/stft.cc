@@ -11,6 +11,8 @@
 namespace nerv::speech {
 namespace {
 
+using Fft = kernels::RealFftOf<double>;
+
 constexpr Index kLongestFrame = Index{1} << 20;
 
 Index points_for(Index length) {
@@ -32,7 +34,8 @@ void require_fit(const Matrix& signal, const Matrix& re, const Matrix& im, const
     for (const Matrix* m : {&re, &im, &framing.roots}) ops::require_alike(signal, *m);
     for (const Matrix* part : {&re, &im})
         ops::require_result_shape(*part, re.nrow(), framing.window.ncol() / 2 + 1, signal);
-    ops::require_result_shape(framing.roots, 1, 2 * points_for(framing.window.ncol()), framing.window);
+    ops::require_result_shape(framing.roots, 1, 2 * Fft::table_length(points_for(framing.window.ncol())),
+                              framing.window);
 }
 
 void transform(const View& frames, const Matrix& re, const Matrix& im, const Framing& framing, bool backwards) {
@@ -49,14 +52,17 @@ void overlap_add(const Matrix& signal, const View& frames, Index hop) {
 
 Matrix fourier_roots(Index length) {
     const Index points = points_for(length);
-    Matrix roots(kHost, Type::Double, 1, 2 * points, Fill::none);
-    auto* parts = roots.view().row<double>(0);
+    Matrix table(kHost, Type::Double, 1, 2 * Fft::table_length(points), Fill::zeros);
+    auto* roots = table.view().row<Fft::Root>(0);
     for (Index k = 0; k < points; ++k) {
         const double angle = -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(points);
-        parts[2 * k] = std::cos(angle);
-        parts[2 * k + 1] = std::sin(angle);
+        roots[k] = {std::cos(angle), std::sin(angle)};
     }
-    return roots;
+    for (Index done = 4; points % (8 * done) == 0; done *= 4) {
+        Fft::Root* twiddles = roots + Fft::twiddles_at(points, done);
+        for (Index k = 0; k < 3 * done; ++k) twiddles[k] = roots[(k / done + 1) * (k % done) * (points / (4 * done))];
+    }
+    return table;
 }
 
 void analyze(const Matrix& re, const Matrix& im, const Matrix& signal, const Framing& framing) {
