@@ -76,6 +76,13 @@ int replay(Call& call) {
     return call.push_self();
 }
 
+// Lets go of what a graph keeps alive, without a collection.
+int drop_graph(Call& call) {
+    call.object<Graph>(1, "the argument", "a graph");
+    discard(std::move(box_at<ObjectBox>(call.L, 1)->object));
+    return 0;
+}
+
 const Bindings kRegistered([] {
     define("cuda",
            {{"Stream",
@@ -95,6 +102,7 @@ const Bindings kRegistered([] {
                      {"done", [](Call& call) { return call.push(event_at(call, 1)->done()); }},
                      {"seconds_since", seconds_since}});
     define("graph", {{"replay", replay}});
+    define("engine", {{"drop_graph", drop_graph}});
 });
 
 }  // namespace

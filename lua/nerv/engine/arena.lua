@@ -113,7 +113,6 @@ function Arena:grow(bytes)
     if old then
         bytes = math.max(bytes, math.ceil(GROWTH * old:ncol()))
         old:free()
-        if self.device == "cuda" then collectgarbage() end
     end
     self.block = native.engine.unset(matrix.class(self.device, "Byte"), 1, math.max(bytes, ALIGNMENT))
 end

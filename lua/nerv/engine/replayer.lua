@@ -40,6 +40,14 @@ function Replayer:__init(device, programs_kept, instances_kept)
     self.programs, self.instances = Cache(programs_kept or PROGRAMS_KEPT), Cache(instances_kept or INSTANCES_KEPT)
 end
 
+-- At once, since they keep the arena's block and the parameters alive.
+local function drop_graphs(instance)
+    for _, graph in ipairs(instance.graphs or {}) do
+        native.engine.drop_graph(graph)
+    end
+    instance.graphs = nil
+end
+
 ---@private
 function Replayer:drop_unreachable_instances()
     local is_kept = {}
@@ -84,7 +92,8 @@ end
 ---@private
 function Replayer:forget(field)
     for _, entry in pairs(self.instances.entries) do
-        entry.value[field], entry.value.graphs = nil, nil
+        entry.value[field] = nil
+        drop_graphs(entry.value)
     end
 end
 
@@ -188,7 +197,8 @@ function Replayer:run(instance, run, given, finish)
     -- The first run makes whatever is made on first use.
     local is_warm = instance.assumed and is_same_list(instance.assumed, assumed)
     if not is_warm then
-        instance.graphs, instance.assumed = nil, nil
+        instance.assumed = nil
+        drop_graphs(instance)
     end
     if is_warm and instance.may_capture and not native.cuda.is_capturing() and not native.profile.is_on() then
         instance.graphs = instance.graphs or self:capture(program, run, not run.finishes_outside and finish)
