@@ -116,12 +116,13 @@ void Pool::charge(Index bytes) {
 }
 
 std::shared_ptr<Block> Pool::allocate(Index bytes, Fill fill) {
-    activate(device_);
     // What a graph uses is allocated once, outside it. Only the zeroing is replayed.
     Recording* recording = current_recording();
     const std::shared_ptr<CudaStream>& stream = recording != nullptr ? aside_ : current_stream(device_);
     charge(bytes);
     void* data = spares_.take(stream->get(), bytes);
+    // A small op's result needs no call to CUDA, and this one would show in its time.
+    if (data == nullptr || fill == Fill::zeros || recording != nullptr || is_limited()) activate(device_);
     // Whole 16-byte units, so that a wide copy of the end of the last row stays inside.
     const cudaError_t status =
         data != nullptr ? cudaSuccess
