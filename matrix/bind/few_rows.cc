@@ -6,20 +6,18 @@
 namespace nerv::bind {
 namespace {
 
-// (weights, nrow, normalizes)
-int suits(Call& call) {
-    return call.push(ops::suits_few_rows(call.self(), call.integer(2, "the height"), call.flag(3, "normalizes")));
-}
+// (weights, nrow)
+int suits(Call& call) { return call.push(ops::suits_few_rows(call.self(), call.integer(2, "the height"))); }
 
 // (out, x, weights, options)
 int affine(Call& call) {
-    const Options given(call, 4, {"bias", "gain", "shift", "epsilon", "gelu", "adds", "cache", "places"});
+    const Options given(call, 4, {"bias", "shift", "epsilon", "gelu", "adds", "rounded", "cache", "places"});
     ops::few_rows_affine({.out = call.self(),
                           .x = call.matrix(2, "a factor"),
                           .weights = call.matrix(3, "the weights"),
                           .bias = given.matrix("bias"),
-                          .gain = given.matrix("gain"),
                           .shift = given.matrix("shift"),
+                          .rounded = given.matrix("rounded"),
                           .cache = given.matrix("cache"),
                           .places = given.matrix("places"),
                           .epsilon = given.number("epsilon").value_or(0),

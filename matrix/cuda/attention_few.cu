@@ -8,6 +8,7 @@ namespace {
 
 // The keys and values that a thread asks for before it uses any.
 constexpr int kAhead = 4;
+constexpr int kWarps = kThreads / kWarp;
 constexpr int kBlocksPerMultiprocessor = 3;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 
@@ -17,119 +18,207 @@ struct Shares {
     float* data;
     int count, width;
 
-    __device__ float* own(int share) const { return data + (Index{blockIdx.x} * count + share) * (width + 2); }
+    __device__ int stride() const { return width + 2; }
+    __device__ float* own() const { return settled(data + Index{blockIdx.x} * count * stride()); }
 };
 
-__device__ void deliver(const Attention& kernel, int col, float sum, float top, float total) {
-    kernel.out.set(own_number(kernel), own_head(kernel) * kernel.width() + col, total == 0 ? 0 : sum / total);
-    if (col == 0) kernel.log_sums.row<float>(own_number(kernel))[own_head(kernel)] = total == 0 ? 0 : top + logf(total);
-}
-
-// As rows of k.
-__device__ Span own_keys(const Pairings& pairings, int row, int shares) {
-    const auto has_begun = [&](int utterance) { return Pairings::start(pairings.queries, utterance) <= row; };
-    const Pairing pairing = pairings[last_utterance(pairings.count(), has_begun)];
-    const int query = row - pairing.query_row;
-    const Span all = Span{0, pairing.queries}.holds(query) ? pairing.keys_of(query) : Span{};
-    const int each = (all.size() + shares - 1) / shares;
-    const int first = all.first + static_cast<int>(blockIdx.y) * each;
-    return {pairing.key_row + first, pairing.key_row + min(first + each, all.stop)};
-}
-
-// Each key is read by a team of neighbouring threads, a pack for each.
+// Where one column of a head's result goes.
 template <class T>
-__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
-    attend_to_share(const __grid_constant__ Attention kernel, const Shares shares, const int team_size) {
-    constexpr int kSize = kPackSize<T>;
-    // As words, since taking them apart would make a thread wait for each load before it issues the next.
-    using Piece = uint4;
-    const auto element = [](const Piece& piece, int c) { return widen(std::bit_cast<Pack<T, kSize>>(piece).at[c]); };
-    __shared__ float of_team[kThreads * kSize];
-    const auto thread = static_cast<int>(threadIdx.x);
-    const int teams = kThreads / team_size;
-    const int team = thread / team_size;
-    const bool has_piece = thread % team_size * kSize < shares.width;
-    const int col = own_head(kernel) * shares.width + thread % team_size * kSize;
-    const auto piece_of = [&](const View& m, int row, bool exists) {
-        return exists && has_piece ? *reinterpret_cast<const Piece*>(m.row<T>(row) + col) : Piece{};
-    };
-    await_previous_kernel();
+struct Destination {
+    T* out;
+    float* log_sum;  ///< none but for the first column
 
-    const Piece query = piece_of(kernel.q, own_number(kernel), true);
-    const Span keys = own_keys(kernel.pairings, own_number(kernel), shares.count);
-    float sums[kSize] = {};
-    float top = kLowest;
-    float total = 0;
-    for (int first = keys.first; first < keys.stop; first += kAhead * teams) {
-        Piece k[kAhead];
-        Piece v[kAhead];
-        float scores[kAhead] = {};
-#pragma unroll
-        for (int n = 0; n < kAhead; ++n) {
-            const int key = first + n * teams + team;
-            k[n] = piece_of(kernel.k, key, key < keys.stop);
-            v[n] = piece_of(kernel.v, key, key < keys.stop);
-        }
-#pragma unroll
-        for (int n = 0; n < kAhead * kSize; ++n)
-            scores[n / kSize] += element(query, n % kSize) * element(k[n / kSize], n % kSize);
-        for (unsigned distance = team_size / 2; distance > 0; distance /= 2) {
-#pragma unroll
-            for (float& score : scores) score += from_partner(score, distance);
-        }
-        const float earlier = top;
-#pragma unroll
-        for (int n = 0; n < kAhead; ++n) {
-            scores[n] = first + n * teams + team < keys.stop ? scores[n] * static_cast<float>(kernel.scale) : -INFINITY;
-            top = fmaxf(top, scores[n]);
-        }
-        const float shrinking = expf(earlier - top);
+    __device__ Destination(const Attention& kernel, int col)
+        : out(settled(kernel.out.row<T>(own_number(kernel)) + own_head(kernel) * kernel.width() + col)),
+          log_sum(settled(col == 0 ? kernel.log_sums.row<float>(own_number(kernel)) + own_head(kernel) : nullptr)) {}
+
+    __device__ void deliver(float sum, float top, float total) const {
+        *out = convert<T>(total == 0 ? 0 : __fdividef(sum, total));
+        if (log_sum != nullptr) *log_sum = total == 0 ? 0 : top + __logf(total);
+    }
+};
+
+// The rows of k that a block reads. A warp finds them before the previous kernel has ended, and checks them afterwards.
+class OwnKeys {
+public:
+    __device__ OwnKeys(const Attention& kernel, int shares) {
+        const Pairings& pairings = kernel.pairings;
+        const int row = own_number(kernel);
+        utterance_ =
+            last_utterance(pairings.count(), [&](int k) { return Pairings::start(pairings.queries, k) <= row; });
+        bound_ = bound_now(pairings);
+        const auto of_lane = [&](int lane) { return __shfl_sync(~0U, bound_, lane); };
+        const Pairing pairing = pairings.of_rows(utterance_, {of_lane(0), of_lane(1)}, {of_lane(2), of_lane(3)});
+        const int query = row - pairing.query_row;
+        has_query_ = Span{0, pairing.queries}.holds(query);
+        const Span all = has_query_ ? pairing.keys_of(query) : Span{};
+        const int each = (all.size() + shares - 1) / shares;
+        const int first = all.first + static_cast<int>(blockIdx.y) * each;
+        rows = {pairing.key_row + first, pairing.key_row + min(first + each, all.stop)};
+    }
+
+    __device__ bool still_holds(const Pairings& pairings) const {
+        return __all_sync(~0U, has_query_ && bound_ == bound_now(pairings));
+    }
+
+    Span rows;
+
+private:
+    // Four neighbouring lanes have the two ends of the utterance's queries, and those of its keys.
+    __device__ int bound_now(const Pairings& pairings) const {
+        const Lengths side = threadIdx.x % 4 < 2 ? pairings.queries : pairings.keys;
+        return Pairings::start(side, utterance_ + static_cast<int>(threadIdx.x % 2));
+    }
+
+    int utterance_, bound_;
+    bool has_query_;
+};
+
+// As words, since taking them apart would make a thread wait for each load before it issues the next.
+using Piece = uint4;
+
+// A softmax's weighted sum of one piece of the values, so far.
+template <class T>
+struct RunningSum {
+    static constexpr int kSize = kPackSize<T>;
+
+    float sums[kSize];
+    float top, total;
+
+    static __device__ float element(const Piece& piece, int c) {
+        return widen(std::bit_cast<Pack<T, kSize>>(piece).at[c]);
+    }
+
+    __device__ void raise_top(float higher) {
+        const float shrinking = __expf(top - higher);
+        top = higher;
         total *= shrinking;
 #pragma unroll
         for (float& sum : sums) sum *= shrinking;
+    }
+
+    __device__ void add(const float (&scores)[kAhead], const Piece (&values)[kAhead]) {
+        float highest = top;
+#pragma unroll
+        for (const float score : scores) highest = fmaxf(highest, score);
+        raise_top(highest);
 #pragma unroll
         for (int n = 0; n < kAhead; ++n) {
-            const float weight = expf(scores[n] - top);
+            const float weight = __expf(scores[n] - top);
             total += weight;
 #pragma unroll
-            for (int c = 0; c < kSize; ++c) sums[c] += weight * element(v[n], c);
+            for (int c = 0; c < kSize; ++c) sums[c] += weight * element(values[n], c);
         }
     }
 
-    const float highest = across_group(top, [](float a, float b) { return fmaxf(a, b); });
-    const float shrinking = expf(top - highest);
+    __device__ void join_teams_of_warp(int team_size) {
+        float highest = top;
+        for (int step = team_size; step < kWarp; step *= 2) highest = fmaxf(highest, from_partner(highest, step));
+        raise_top(highest);
+        for (int step = team_size; step < kWarp; step *= 2) {
+            total += from_partner(total, step);
 #pragma unroll
-    for (int c = 0; c < kSize; ++c) of_team[thread * kSize + c] = sums[c] * shrinking;
-    total = across_group(thread % team_size == 0 ? total * shrinking : 0, [](float a, float b) { return a + b; });
+            for (float& sum : sums) sum += from_partner(sum, step);
+        }
+    }
+};
+
+// Each key is read by a team of neighbouring threads, a piece for each. While a block waits for its query, it has every
+// `spacing`-th turn of its teams fetched into the L2 cache. Keys are read once, so they are the first to leave that.
+template <class T, int kTeamSize>
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
+    attend_to_share(const __grid_constant__ Attention kernel, const Shares shares, const int spacing) {
+    constexpr int kSize = kPackSize<T>;
+    constexpr int kTeams = kThreads / kTeamSize;
+    using Sum = RunningSum<T>;
+    __shared__ Sum of_warp[kWarps][kTeamSize];
+    const auto thread = static_cast<int>(threadIdx.x);
+    const int team = thread / kTeamSize;
+    const bool has_piece = thread % kTeamSize * kSize < shares.width;
+    const int col = own_head(kernel) * shares.width + thread % kTeamSize * kSize;
+    const T* query_at = settled(kernel.q.row<T>(own_number(kernel)) + col);
+    const Destination<T> destination(kernel, thread);
+    float* share = settled(shares.own() + blockIdx.y * shares.stride());
+    OwnKeys keys(kernel, shares.count);
+    for (int key = keys.rows.first + team; has_piece && key < keys.rows.stop; key += spacing * kTeams) {
+        prefetch(kernel.k.row<T>(key) + col);
+        prefetch(kernel.v.row<T>(key) + col);
+    }
+    await_previous_kernel();
+
+    const Piece query = has_piece ? *reinterpret_cast<const Piece*>(query_at) : Piece{};
+    if (!keys.still_holds(kernel.pairings)) [[unlikely]]
+        keys = OwnKeys(kernel, shares.count);
+    const T* key_at = kernel.k.row<T>(keys.rows.first + team) + col;
+    const T* value_at = kernel.v.row<T>(keys.rows.first + team) + col;
+    const auto scale = static_cast<float>(kernel.scale);
+    Sum running{.top = kLowest};
+    for (int left = keys.rows.size(); left > 0; left -= kAhead * kTeams) {
+        Piece k[kAhead] = {};
+        Piece v[kAhead] = {};
+#pragma unroll
+        for (int n = 0; n < kAhead; ++n) {
+            if (has_piece && n * kTeams + team < left) {
+                k[n] = __ldcs(reinterpret_cast<const Piece*>(key_at));
+                v[n] = __ldcs(reinterpret_cast<const Piece*>(value_at));
+            }
+            key_at += kTeams * kernel.k.stride;
+            value_at += kTeams * kernel.v.stride;
+        }
+        float scores[kAhead] = {};
+#pragma unroll
+        for (int n = 0; n < kAhead; ++n) {
+#pragma unroll
+            for (int c = 0; c < kSize; ++c) scores[n] += Sum::element(query, c) * Sum::element(k[n], c);
+#pragma unroll
+            for (int step = kTeamSize / 2; step > 0; step /= 2) scores[n] += from_partner(scores[n], step);
+            scores[n] = n * kTeams + team < left ? scores[n] * scale : -INFINITY;
+        }
+        running.add(scores, v);
+    }
+
+    running.join_teams_of_warp(kTeamSize);
+    if (thread % kWarp < kTeamSize) of_warp[thread / kWarp][thread % kWarp] = running;
+    __syncthreads();
     if (thread >= shares.width) return;
+    float top = kLowest;
+#pragma unroll
+    for (const auto& other : of_warp) top = fmaxf(top, other[0].top);
     float sum = 0;
-#pragma unroll 8
-    for (int other = 0; other < teams; ++other) sum += of_team[other * team_size * kSize + thread];
-    if (shares.count == 1) return deliver(kernel, thread, sum, highest, total);
-    float* share = shares.own(static_cast<int>(blockIdx.y));
+    float total = 0;
+#pragma unroll
+    for (const auto& other : of_warp) {
+        const float weight = __expf(other[0].top - top);
+        total += weight * other[0].total;
+        sum += weight * other[thread / kSize].sums[thread % kSize];
+    }
+    if (shares.count == 1) return destination.deliver(sum, top, total);
     share[thread] = sum;
     if (thread > 0) return;
-    share[shares.width] = highest;
+    share[shares.width] = top;
     share[shares.width + 1] = total;
 }
 
-// There are at most kWarp shares, so each lane weighs one.
+// A group takes one column, and each of its lanes a share.
+template <class T>
 __global__ void join_shares(const __grid_constant__ Attention kernel, const Shares shares) {
+    const auto col = static_cast<int>(blockIdx.y * blockDim.y + threadIdx.y);
+    const bool exists = static_cast<int>(threadIdx.x) < shares.count && col < shares.width;
+    const float* share = settled(shares.own() + threadIdx.x * shares.stride());
+    const Destination<T> destination(kernel, col);
     await_previous_kernel();
-    const auto lane = static_cast<int>(threadIdx.x);
-    const int col = min(static_cast<int>(blockIdx.y) * kWarp + lane, shares.width - 1);
-    float sums[kWarp];
-#pragma unroll
-    for (int share = 0; share < kWarp; ++share) sums[share] = share < shares.count ? shares.own(share)[col] : 0;
-    const float top = lane < shares.count ? shares.own(lane)[shares.width] : kLowest;
-    const float own_total = lane < shares.count ? shares.own(lane)[shares.width + 1] : 0;
+    float sum = exists ? share[col] : 0;
+    const float top = exists ? share[shares.width] : kLowest;
+    float total = exists ? share[shares.width + 1] : 0;
     const float highest = across_group(top, [](float a, float b) { return fmaxf(a, b); });
-    const float shrinking = expf(top - highest);
-    const float total = across_group(own_total * shrinking, [](float a, float b) { return a + b; });
-    float sum = 0;
-#pragma unroll
-    for (int share = 0; share < kWarp; ++share) sum += sums[share] * __shfl_sync(~0U, shrinking, share);
-    if (col % kWarp == lane) deliver(kernel, col, sum, highest, total);
+    const float weight = __expf(top - highest);
+    sum *= weight;
+    total *= weight;
+    for (unsigned step = blockDim.x / 2; step > 0; step /= 2) {
+        sum += from_partner(sum, step);
+        total += from_partner(total, step);
+    }
+    if (threadIdx.x == 0 && exists) destination.deliver(sum, highest, total);
 }
 
 template <class T>
@@ -137,15 +226,22 @@ bool try_in(const Attention& kernel) {
     const int packs = kernel.width() / kPackSize<T>;
     const std::uint32_t alignments = kernel.q.alignment() | kernel.k.alignment() | kernel.v.alignment();
     if (kernel.width() % kPackSize<T> != 0 || packs > kWarp || alignments % 16 != 0) return false;
-    const auto team_size = static_cast<int>(std::bit_ceil(static_cast<unsigned>(packs)));
+    const int team_size = packs <= 8 ? 8 : packs <= 16 ? 16 : kWarp;
     const unsigned blocks = blocks_of_heads(kernel, kernel.q.nrow);
     const Index turns = kernel.k.nrow / kernel.pairings.count() / (kAhead * kThreads / team_size);
     const Index wanted = std::min<Index>(turns, kBlocksPerMultiprocessor * multiprocessor_count() / blocks);
     const auto count = static_cast<unsigned>(std::clamp<Index>(wanted, 1, kWarp));
     const BriefScratch<float> room(count > 1 ? Index{blocks} * count * (kernel.width() + 2) : 0);
     const Shares shares{room.get(), static_cast<int>(count), kernel.width()};
-    start_early(attend_to_share<T>, {{blocks, count}, kThreads}, kernel, shares, team_size);
-    if (count > 1) start_early(join_shares, {{blocks, blocks_for(kernel.width(), kWarp)}, kWarp}, kernel, shares);
+    const Index cached = device_limit(cudaDevAttrL2CacheSize) / 3;
+    const Index bytes = 2 * kernel.k.size() * Index{sizeof(T)};
+    const auto spacing = static_cast<int>(std::min<Index>(ceil_div(bytes, cached), 1 << 16));
+    auto attend = team_size == 8 ? attend_to_share<T, 8> : attend_to_share<T, 16>;
+    if (team_size == kWarp) attend = attend_to_share<T, kWarp>;
+    start_early(attend, {{blocks, count}, kThreads}, kernel, shares, spacing);
+    if (count == 1) return true;
+    const dim3 block = block_of_groups(count, kWarp);
+    start_early(join_shares<T>, {{blocks, blocks_for(kernel.width(), block.y)}, block}, kernel, shares);
     return true;
 }
 

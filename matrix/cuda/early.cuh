@@ -27,4 +27,12 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
+/// Has an address worked out here, and not where it is used. What comes before the wait costs a short kernel no time.
+template <class T>
+__device__ __forceinline__ T* settled(T* address) {
+    asm volatile("" : "+l"(address));
+    __builtin_assume(__isGlobal(address));
+    return address;
+}
+
 }  // namespace nerv::cuda

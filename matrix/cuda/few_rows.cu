@@ -3,7 +3,6 @@
 // the runs go to the tensor cores as they lie.
 #include "kernels/few_rows.h"
 
-#include "cuda/brief_scratch.h"
 #include "cuda/early.cuh"
 #include "cuda/group.cuh"
 #include "cuda/math.cuh"
@@ -22,8 +21,7 @@ constexpr int kRows = 2 * kQuads;
 // The runs of each row that a lane asks for before it uses any.
 constexpr int kAhead = 3;
 constexpr int kWarpDepth = kAhead * kQuad * kRun;
-// The fewest have a thread for each result of a tile.
-constexpr int kFewestWarps = kRows * kQuads / kWarp;
+constexpr int kTileSize = kRows * kQuads;
 constexpr int kMostWarps = 16;
 
 // As words, since taking them apart would make a thread wait for each load before it issues the next.
@@ -40,29 +38,49 @@ __device__ int own_quad() { return static_cast<int>(threadIdx.x % kWarp / kQuad)
 __device__ int place_in_quad() { return static_cast<int>(threadIdx.x % kQuad); }
 __device__ int warp_count() { return static_cast<int>(blockDim.x / kWarp); }
 
-__device__ int col_of(int first, int run) { return first + (run * kQuad + place_in_quad()) * kRun; }
+__device__ int turn_depth() { return warp_count() * kWarpDepth; }
 
 __device__ float sum_of_quad(float x) {
     x += from_partner(x, 1);
     return x + from_partner(x, 2);
 }
 
-// Zeros outside the matrix.
+// A lane's runs of one row of a factor, for a turn of its warp. They are zeros outside the matrix.
 template <class T>
-__device__ __forceinline__ Run<T> run_at(const View& m, int row, int col) {
-    return row < m.nrow && col < m.ncol ? *reinterpret_cast<const Run<T>*>(m.row<T>(row) + col) : Run<T>{};
-}
+class Reader {
+public:
+    Reader() = default;
 
-// A hint reads nothing, so it may come before the previous kernel has ended.
-__device__ void prefetch(const View& m, int element_bytes, Index first, Index count) {
-    constexpr int kLine = 128;
-    const auto lines = static_cast<int>((m.ncol * element_bytes + kLine - 1) / kLine);
-    const auto total = static_cast<int>(lines * min(count, m.nrow - first));
-    for (auto at = static_cast<int>(threadIdx.x); at < total; at += static_cast<int>(blockDim.x)) {
-        const Index offset = (first + at / lines) * m.stride * element_bytes + Index{at % lines} * kLine;
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const std::byte*>(m.data) + offset));
+    __device__ __forceinline__ Reader(const View& m, int row) {
+        const int col = own_warp() * kWarpDepth + place_in_quad() * kRun;
+        at_ = settled(m.row<T>(row) + col);
+        left_ = row < m.nrow ? static_cast<int>(m.ncol) - col : 0;
     }
-}
+
+    __device__ __forceinline__ void read(Run<T> (&runs)[kAhead]) {
+#pragma unroll
+        for (int n = 0; n < kAhead; ++n) {
+            const int col = n * kQuad * kRun;
+            runs[n] =
+                col < left_ ? *reinterpret_cast<const Run<T>*>(__builtin_assume_aligned(at_ + col, 16)) : Run<T>{};
+        }
+        at_ += turn_depth();
+        left_ -= turn_depth();
+    }
+
+    __device__ __forceinline__ void prefetch_rest() const {
+        for (int first = 0; first < left_; first += turn_depth()) {
+#pragma unroll
+            for (int col = first; col < first + kWarpDepth; col += kQuad * kRun) {
+                if (col < left_) prefetch(at_ + col);
+            }
+        }
+    }
+
+private:
+    const T* at_;
+    int left_;
+};
 
 // A warp's sums for kQuads outputs.
 template <class T>
@@ -117,62 +135,82 @@ struct Sums<BFloat16> {
 };
 #endif
 
-// A block takes a row, and a thread one run of it.
-template <class T>
-__global__ void normalize_rows(const __grid_constant__ FewRowsAffine kernel, const View out) {
-    const auto add = [](float a, float b) { return a + b; };
-    const auto row = static_cast<int>(blockIdx.x);
-    const auto col = static_cast<int>(threadIdx.x) * kRun;
-    const auto ncol = static_cast<float>(out.ncol);
-    if (row == 0) {
-        prefetch(kernel.gain, sizeof(float), 0, 1);
-        prefetch(kernel.shift, sizeof(float), 0, 1);
+// Of some of a row of x.
+struct alignas(8) Moments {
+    float sum, squares;
+
+    template <class T>
+    __device__ __forceinline__ void add(const Run<T>& run) {
+#pragma unroll
+        for (int k = 0; k < kRun; ++k) {
+            sum += element<T>(run, k);
+            squares += element<T>(run, k) * element<T>(run, k);
+        }
     }
-    await_previous_kernel();
-    const Run<float> x = run_at<float>(kernel.x, row, col);
-    const Run<float> gain = run_at<float>(kernel.gain, 0, col);
-    const Run<float> shift = run_at<float>(kernel.shift, 0, col);
-    float sum = 0;
-#pragma unroll
-    for (int k = 0; k < kRun; ++k) sum += element<float>(x, k);
-    const float mean = across_group(sum, add) / ncol;
-    float squares = 0;
-#pragma unroll
-    for (int k = 0; k < kRun; ++k) squares += (element<float>(x, k) - mean) * (element<float>(x, k) - mean);
-    const float scale = rsqrtf(across_group(col < out.ncol ? squares : 0, add) / ncol + kernel.epsilon);
-    Pack<T, kRun> rounded;
-#pragma unroll
-    for (int k = 0; k < kRun; ++k) {
-        const float normal = (element<float>(x, k) - mean) * scale;
-        rounded.at[k] = convert<T>(normal * element<float>(gain, k) + element<float>(shift, k));
+};
+
+// Every thread stores its share. Once the block has met, each can have its row's inverse deviation.
+class Deviations {
+public:
+    template <class T>
+    __device__ __forceinline__ void add(const Run<T> (&x)[2]) {
+        for (int half = 0; half < 2; ++half) own_[half].add<T>(x[half]);
     }
-    if (col < out.ncol) *reinterpret_cast<Run<T>*>(out.row<T>(row) + col) = std::bit_cast<Run<T>>(rounded);
-}
+
+    __device__ __forceinline__ void store() const {
+        for (int half = 0; half < 2; ++half) {
+            const Moments of_quad{sum_of_quad(own_[half].sum), sum_of_quad(own_[half].squares)};
+            if (place_in_quad() == 0) of_warp(own_warp())[half * kQuads + own_quad()] = of_quad;
+        }
+    }
+
+    static __device__ __forceinline__ float inverse(const FewRowsAffine& kernel, int row) {
+        Moments total{};
+#pragma unroll
+        for (int warp = 0; warp < kMostWarps; ++warp) {
+            const Moments some = warp < warp_count() ? of_warp(warp)[row] : Moments{};
+            total = {total.sum + some.sum, total.squares + some.squares};
+        }
+        const float share = __fdividef(1, static_cast<float>(static_cast<int>(kernel.x.ncol)));
+        const float mean = total.sum * share;
+        return rsqrtf(fmaxf(total.squares * share - mean * mean, 0) + kernel.epsilon);
+    }
+
+private:
+    static __device__ Moments* of_warp(int warp) {
+        __shared__ Moments all[kMostWarps][kRows];
+        return all[warp];
+    }
+
+    Moments own_[2] = {};
+};
 
 // One result. All that it needs besides its sum is asked for at the start, since each wait for memory shows.
 struct Result {
     int row, col;
     bool exists;
-    float bias = 0, earlier = 0;
+    float bias = 0, shift = 0, earlier = 0;
     int place = -1;
 
+    __device__ __forceinline__ void prefetch_rows(const FewRowsAffine& kernel) const {
+        if (exists && kernel.bias.data != nullptr) prefetch(kernel.bias.row<float>(0) + col);
+        if (exists && kernel.shift.data != nullptr) prefetch(kernel.shift.row<float>(0) + col);
+    }
+
     __device__ __forceinline__ void load(const FewRowsAffine& kernel) {
-        if (!exists) return;
-        if (kernel.bias.data != nullptr) bias = kernel.bias.row<float>(0)[col];
-        if (kernel.cache.ncol > 0) place = kernel.places[row];
-        if (kernel.adds_to_out) earlier = get(kernel.out, row, col);
+        if (exists && kernel.bias.data != nullptr) bias = kernel.bias.row<float>(0)[col];
+        if (exists && kernel.shift.data != nullptr) shift = kernel.shift.row<float>(0)[col];
+        if (exists && kernel.places != nullptr) place = kernel.places[row];
+        if (exists && kernel.adds_to_out) earlier = kernel.out.row<float>(row)[col];
     }
 
     __device__ __forceinline__ void deliver(const FewRowsAffine& kernel, float sum) const {
-        if (!exists) return;
-        const float value = (kernel.applies_gelu ? Gelu::apply(sum + bias) : sum + bias) + earlier;
+        const float affine = sum + shift + bias;
+        const float value = (kernel.applies_gelu ? Gelu::apply(affine) : affine) + earlier;
         set(kernel.out, row, col, value);
+        if (kernel.rounded.data != nullptr) kernel.rounded.row<BFloat16>(row)[col] = convert<BFloat16>(value);
         const Index cached = col - (kernel.out.ncol - kernel.cache.ncol);
-        if (cached >= 0 && place >= 0 && place < kernel.cache.nrow) set(kernel.cache, place, cached, value);
-    }
-
-    static __device__ float get(const View& m, Index i, Index j) {
-        return m.type == Type::Float ? m.row<float>(i)[j] : widen(m.row<BFloat16>(i)[j]);
+        if (place >= 0 && cached >= 0 && place < kernel.cache.nrow) set(kernel.cache, place, cached, value);
     }
 
     static __device__ void set(const View& m, Index i, Index j, float value) {
@@ -184,81 +222,77 @@ struct Result {
     }
 };
 
-template <class T, int kTiles>
-__global__ void __launch_bounds__(kMostWarps* kWarp) multiply_few_rows(const __grid_constant__ FewRowsAffine kernel) {
+// The bound of one block leaves the compiler registers enough to issue all loads before it waits for any.
+template <class T, int kTiles, bool kNormalizes>
+__global__ void __launch_bounds__(kMostWarps* kWarp, 1)
+    multiply_few_rows(const __grid_constant__ FewRowsAffine kernel) {
     __shared__ float of_warp[kMostWarps][kTiles][kRows][kQuads];
     // Neighbouring blocks read the same weights.
     const auto bands = static_cast<unsigned>((kernel.out.nrow + kRows - 1) / kRows);
     const auto first_row = static_cast<int>(blockIdx.x % bands * kRows);
     const auto first_output = static_cast<int>(blockIdx.x / bands * kTiles * kQuads);
     const int rows = min(kRows, static_cast<int>(kernel.out.nrow) - first_row);
-    const auto own_row = static_cast<int>(threadIdx.x / kQuads);
-    const auto own_col = static_cast<int>(threadIdx.x % kQuads);
-    prefetch(kernel.weights, sizeof(T), first_output, kTiles * kQuads);
-    if (blockIdx.x == 0) prefetch(kernel.bias, sizeof(float), 0, 1);
-    await_previous_kernel();
-
-    Result results[kTiles];
+    Reader<T> of_weights[kTiles];
+    Run<T> weights[kTiles][kAhead];
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
-        const int col = first_output + tile * kQuads + own_col;
-        results[tile] = {first_row + own_row, col, own_row < rows && col < kernel.out.ncol};
-        results[tile].load(kernel);
+        of_weights[tile] = Reader<T>(kernel.weights, first_output + tile * kQuads + own_quad());
+        of_weights[tile].read(weights[tile]);
+        of_weights[tile].prefetch_rest();
     }
+    Reader<T> of_x[] = {{kernel.x, first_row + own_quad()}, {kernel.x, first_row + kQuads + own_quad()}};
+    const auto own_tile = static_cast<int>(threadIdx.x / kTileSize);
+    const auto own_row = static_cast<int>(threadIdx.x % kTileSize / kQuads);
+    const auto own_col = static_cast<int>(threadIdx.x % kQuads);
+    const int output = first_output + own_tile * kQuads + own_col;
+    Result result{first_row + own_row, output, own_tile < kTiles && own_row < rows && output < kernel.out.ncol};
+    result.prefetch_rows(kernel);
+    await_previous_kernel();
+
     Sums<T> sums[kTiles];
-    for (int first = own_warp() * kWarpDepth; first < kernel.x.ncol; first += warp_count() * kWarpDepth) {
-        Run<T> x[kAhead][2];
-        Run<T> weights[kAhead][kTiles];
+    Deviations deviations;
+    result.load(kernel);
+    for (auto left = static_cast<int>(kernel.x.ncol);;) {
+        Run<T> x[2][kAhead];
+        for (int half = 0; half < 2; ++half) of_x[half].read(x[half]);
 #pragma unroll
-        for (int n = 0; n < kAhead * kTiles; ++n) {
-            const int output = first_output + n % kTiles * kQuads + own_quad();
-            weights[n / kTiles][n % kTiles] = run_at<T>(kernel.weights, output, col_of(first, n / kTiles));
+        for (int n = 0; n < kAhead; ++n) {
+#pragma unroll
+            for (int tile = 0; tile < kTiles; ++tile) sums[tile].add({x[0][n], x[1][n]}, weights[tile][n], rows);
+            if constexpr (kNormalizes) deviations.add<T>({x[0][n], x[1][n]});
         }
+        left -= turn_depth();
+        if (left <= 0) break;
 #pragma unroll
-        for (int n = 0; n < 2 * kAhead; ++n)
-            x[n / 2][n % 2] = run_at<T>(kernel.x, first_row + own_quad() + n % 2 * kQuads, col_of(first, n / 2));
-#pragma unroll
-        for (int n = 0; n < kAhead * kTiles; ++n)
-            sums[n % kTiles].add(x[n / kTiles], weights[n / kTiles][n % kTiles], rows);
+        for (int tile = 0; tile < kTiles; ++tile) of_weights[tile].read(weights[tile]);
     }
+    if constexpr (kNormalizes) deviations.store();
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) sums[tile].store(of_warp[own_warp()][tile]);
     __syncthreads();
-    if (own_row >= rows) return;
+    if (!result.exists) return;
+    float sum = 0;
 #pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) {
-        float sum = 0;
-        for (int warp = 0; warp < warp_count(); ++warp) sum += of_warp[warp][tile][own_row][own_col];
-        results[tile].deliver(kernel, sum);
-    }
+    for (int warp = 0; warp < kMostWarps; ++warp)
+        sum += warp < warp_count() ? of_warp[warp][own_tile][own_row][own_col] : 0;
+    result.deliver(kernel, kNormalizes ? sum * Deviations::inverse(kernel, own_row) : sum);
 }
 
 template <class T, int kTiles>
 void multiply_as(const FewRowsAffine& kernel) {
     const Index blocks = ceil_div(kernel.out.nrow, kRows) * ceil_div(kernel.out.ncol, kTiles * kQuads);
-    const Index warps = std::clamp<Index>(ceil_div(kernel.x.ncol, kWarpDepth), kFewestWarps, kMostWarps);
-    start_early(multiply_few_rows<T, kTiles>, {blocks_for(blocks, 1), static_cast<unsigned>(warps * kWarp)}, kernel);
-}
-
-// Normalizing within the product takes longer than a kernel of its own does, since every block must do it.
-template <class T, int kMostTiles>
-void run_as(FewRowsAffine kernel) {
-    const bool normalizes = kernel.gain.data != nullptr;
-    const BriefScratch<T> room(normalizes ? kernel.x.size() : 0);
-    if (normalizes) {
-        const View rounded{room.get(), kernel.x.nrow, kernel.x.ncol, kernel.x.ncol, kernel.weights.type};
-        const auto threads = static_cast<unsigned>(round_up(rounded.ncol / kRun, kWarp));
-        start_early(normalize_rows<T>, {blocks_for(rounded.nrow, 1), threads}, kernel, rounded);
-        kernel.x = rounded;
-    }
-    // Each block reads its rows of x anew.
-    const Index tiles = ceil_div(kernel.out.nrow, kRows) * ceil_div(kernel.out.ncol, kQuads);
-    const bool is_wide = tiles > kMostTiles * multiprocessor_count();
-    is_wide ? multiply_as<T, kMostTiles>(kernel) : multiply_as<T, 1>(kernel);
+    // There is a thread for each result.
+    const Index warps = std::clamp<Index>(ceil_div(kernel.x.ncol, kWarpDepth), kTiles * kTileSize / kWarp, kMostWarps);
+    const auto multiply =
+        kernel.shift.data != nullptr ? multiply_few_rows<T, kTiles, true> : multiply_few_rows<T, kTiles, false>;
+    start_early(multiply, {blocks_for(blocks, 1), static_cast<unsigned>(warps * kWarp)}, kernel);
 }
 
 void few_rows_affine(const FewRowsAffine& kernel) {
-    kernel.weights.type == Type::Float ? run_as<float, 1>(kernel) : run_as<BFloat16, 3>(kernel);
+    if (kernel.weights.type == Type::Float) return multiply_as<float, 1>(kernel);
+    // Each block reads its rows of x anew.
+    const Index tiles = ceil_div(kernel.out.nrow, kRows) * ceil_div(kernel.out.ncol, kQuads);
+    tiles > 2 * multiprocessor_count() ? multiply_as<BFloat16, 2>(kernel) : multiply_as<BFloat16, 1>(kernel);
 }
 
 const CudaKernels kRegistered(few_rows_affine);

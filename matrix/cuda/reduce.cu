@@ -190,7 +190,9 @@ Layout lay_out(const Reduce& kernel, Index pack_size) {
         turn = layout.block.y;
         length = in.nrow;
     }
-    const Index segments = std::clamp<Index>(length / (16 * turn), 1, ceil_div(wanted_blocks, layout.grid.x));
+    // Only a long line is worth a second kernel. Once it has one, a row may as well be cut finely.
+    const Index least_turns = layout.by_rows && length >= 32 * turn ? kLoadsInFlight : 16;
+    const Index segments = std::clamp<Index>(length / (least_turns * turn), 1, ceil_div(wanted_blocks, layout.grid.x));
     layout.segment = round_up(ceil_div(length, segments), turn);
     layout.grid.y = blocks_for(length, layout.segment);
     return layout;

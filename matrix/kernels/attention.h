@@ -74,11 +74,14 @@ struct Pairings {
     }
 
     NERV_SHARED Pairing operator[](int utterance) const {
-        const int query_row = start(queries, utterance);
-        const int key_row = start(keys, utterance);
-        const int asking = Span{0, start(queries, utterance + 1) - query_row}.within(kMostAttended).stop;
-        const int asked = Span{0, start(keys, utterance + 1) - key_row}.within(kMostAttended).stop;
-        return {query_row, asking, key_row, asked, asked - asking - lag, reach, utterance == count()};
+        return of_rows(utterance, {start(queries, utterance), start(queries, utterance + 1)},
+                       {start(keys, utterance), start(keys, utterance + 1)});
+    }
+
+    NERV_SHARED Pairing of_rows(int utterance, Span query_rows, Span key_rows) const {
+        const int asking = Span{0, query_rows.size()}.within(kMostAttended).stop;
+        const int asked = Span{0, key_rows.size()}.within(kMostAttended).stop;
+        return {query_rows.first, asking, key_rows.first, asked, asked - asking - lag, reach, utterance == count()};
     }
 
     /// With the keys as their own queries.

@@ -6,18 +6,21 @@
 
 namespace nerv::kernels {
 
-/// out = x weights' + bias. The weights are Float or BFloat16, and the sums are Float. The rows of x, the weights, the
-/// gain and the shift are whole, aligned runs of `kRun` elements.
+/// out = x weights' + bias. The factors are both Float or both BFloat16, and the sums are Float. The rows of x and of
+/// the weights are whole, aligned runs of `kRun` elements.
+///
+/// The weights are read while earlier kernels may still run, so the host must have waited for whatever wrote them.
 struct FewRowsAffine {
     static constexpr int kRun = 8;
-    static constexpr int kMostNormalized = 1536;
 
     View out, x, weights;
     View bias;  ///< none, or a row of Float
-    /// If given, x is Float and goes through layer normalization. Otherwise it has the type of the weights.
-    View gain, shift;
+    /// If given, each row of the product is divided by the deviation of x's row, and then gets this row added. That is
+    /// layer normalization, once all its linear parts have been folded into the weights and this.
+    View shift;
     float epsilon = 0;
-    bool applies_gelu = false, adds_to_out = false;
+    bool applies_gelu = false, adds_to_out = false;  ///< only a Float result is added to
+    View rounded;                                    ///< if given, it also gets the result, as BFloat16
     /// If given, row `places[i]` of it also gets the last columns of row i of the result.
     View cache;
     const std::int32_t* places = nullptr;

@@ -19,30 +19,30 @@ View in_runs(const View& view) {
 
 }  // namespace
 
-bool suits_few_rows(const Matrix& weights, Index nrow, bool normalizes) {
+bool suits_few_rows(const Matrix& weights, Index nrow) {
     return !weights.device().is_host() && (weights.type() == Type::Float || weights.type() == Type::BFloat16) &&
            !weights.empty() && weights.ncol() % FewRowsAffine::kRun == 0 && nrow > 0 && nrow <= kMostRows &&
-           std::max(weights.nrow(), weights.ncol()) < 1 << 24 &&
-           (!normalizes || weights.ncol() <= FewRowsAffine::kMostNormalized);
+           std::max(weights.nrow(), weights.ncol()) < 1 << 24;
 }
 
 void few_rows_affine(const FewRowsOperands& operands) {
-    const auto& [out, x, weights, bias, gain, shift, cache, places, epsilon, applies_gelu, adds_to_out] = operands;
-    if (!suits_few_rows(weights, out.nrow(), gain.has_value())) fail("it does not take ", x, " with ", weights);
+    const auto& [out, x, weights, bias, shift, rounded, cache, places, epsilon, applies_gelu, adds_to_out] = operands;
+    if (!suits_few_rows(weights, out.nrow())) fail("it does not take ", x, " with ", weights);
     if (out.type() != Type::Float && out.type() != Type::BFloat16) fail("the result must be Float or BFloat16");
+    if (adds_to_out && out.type() != Type::Float) fail("only a Float result can be added to");
     if (out.overlaps(x) || out.overlaps(weights)) fail("the result overlaps a factor");
     const Index depth = weights.ncol();
     FewRowsAffine kernel{.out = out.view(),
-                         .x = in_runs(shaped(x, "x", gain ? Type::Float : weights.type(), out.nrow(), depth, out)),
+                         .x = in_runs(shaped(x, "x", weights.type(), out.nrow(), depth, out)),
                          .weights = in_runs(shaped(weights, "the weights", weights.type(), out.ncol(), depth, out)),
                          .bias = bias ? shaped(*bias, "the bias", Type::Float, 1, out.ncol(), out) : View{},
+                         .shift = shift ? shaped(*shift, "the shift", Type::Float, 1, out.ncol(), out) : View{},
                          .epsilon = static_cast<float>(epsilon),
                          .applies_gelu = applies_gelu,
                          .adds_to_out = adds_to_out};
-    if (gain) {
-        if (!shift) fail("a gain needs a shift");
-        kernel.gain = in_runs(shaped(*gain, "the gain", Type::Float, 1, depth, out));
-        kernel.shift = in_runs(shaped(*shift, "the shift", Type::Float, 1, depth, out));
+    if (rounded) {
+        if (rounded->overlaps(x) || rounded->overlaps(out)) fail("the rounded result overlaps another operand");
+        kernel.rounded = shaped(*rounded, "the rounded result", Type::BFloat16, out.nrow(), out.ncol(), out);
     }
     if (cache) {
         if (!places) fail("a cache needs places");

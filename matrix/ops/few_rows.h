@@ -9,13 +9,13 @@ namespace nerv::ops {
 
 struct FewRowsOperands {
     Matrix out, x, weights;
-    std::optional<Matrix> bias, gain, shift, cache, places;
+    std::optional<Matrix> bias, shift, rounded, cache, places;
     double epsilon;
     bool applies_gelu, adds_to_out;
 };
 
 /// Whether `few_rows_affine` takes so many rows with these weights, and is quicker than a plain product.
-bool suits_few_rows(const Matrix& weights, Index nrow, bool normalizes);
+bool suits_few_rows(const Matrix& weights, Index nrow);
 
 void few_rows_affine(const FewRowsOperands& operands);
 

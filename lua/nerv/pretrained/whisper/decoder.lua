@@ -95,6 +95,7 @@ function Decoder:new_pass(count)
         weights.Float, weights.Factor, weights.width, self.sequences * self.capacity
     local pass = { qkv = Factor(rows, 3 * width), hidden = Factor(rows, weights.blocks[1].up.width), queries = {} }
     pass.x, pass.y, pass.heard = Float(rows, width), Float(rows, width), Factor(rows, width)
+    pass.stream = { rounded = Factor ~= Float and Factor(rows, width) or nil }
     local cursor, spans = self:cursor_at(0, count)
     pass.log_sums, pass.cursor = Float(rows, weights.heads), cursor:to(weights.Int)
     for name, span in pairs(spans) do
@@ -108,7 +109,7 @@ function Decoder:new_pass(count)
         local cross = { q = pass.queries[k], k = memory.keys[k], v = memory.values[k] }
         cross.query_starts, cross.key_starts, cross.after = pass.query_starts, pass.frame_starts, attention_rule.ENDLESS
         pass[k] = { own = attention_plan(pass, weights.heads, own), cross = attention_plan(pass, weights.heads, cross) }
-        pass[k].caching = { cache = cache, places = pass.places }
+        pass[k].caching = { cache = cache, places = pass.places, rounded = pass.stream.rounded }
     end
     return pass
 end
@@ -120,16 +121,17 @@ function Decoder:prepare_steps()
 end
 
 local function run(weights, pass, tokens)
-    local x = pass.x
+    local x, stream = pass.x, pass.stream
     x:add(x:gather_rows(weights.embedding, tokens), pass.y:gather_rows(weights.positions, pass.positions))
+    if stream.rounded then stream.rounded:copy_from(x) end
     for k, block in ipairs(weights.blocks) do
         block.qkv:apply(pass.qkv, x, pass[k].caching)
         native.attention.attention(pass[k].own)
-        block.mix:apply(x, pass.heard)
-        block.queries:apply(pass.queries[k], x)
+        block.mix:apply(x, pass.heard, stream)
+        block.queries:apply(pass.queries[k], x, stream)
         native.attention.attention(pass[k].cross)
-        block.cross_mix:apply(x, pass.heard)
-        block.down:apply(x, block.up:apply(pass.hidden, x))
+        block.cross_mix:apply(x, pass.heard, stream)
+        block.down:apply(x, block.up:apply(pass.hidden, x, stream), stream)
     end
     return x
 end
