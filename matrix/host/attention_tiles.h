@@ -173,7 +173,10 @@ HWY_INLINE C sum(const C* a, Index count) {
 /// exp(x), or 0 for a weight too small to count beside 1. Its products would be subnormal, and those are slow.
 template <class V>
 HWY_INLINE V weight_of(V x) {
-    return exp(select(x < constant<V>(kHasFloatLanes<V> ? -50 : -500), constant<V>(-HUGE_VAL), x));
+    if constexpr (kHasFloatLanes<V>)
+        return decay(x);
+    else
+        return exp(select(x < constant<V>(-500), constant<V>(-HUGE_VAL), x));
 }
 
 }  // namespace nerv::host::HWY_NAMESPACE

@@ -99,34 +99,54 @@ HWY_NOINLINE V lane_by_lane(V x, hn::TFromV<V> (*function)(hn::TFromV<V>)) {
     return hn::Load(d, values);
 }
 
-// e^x = 2^n e^r, where |r| is at most ln(2) / 2. It takes half the instructions of Highway's with the guards below.
+// e^x = 2^n e^r, where |r| is at most ln(2) / 2.
+template <class V>
+struct Exponential {
+    V shifted;    ///< a sum with no room for a fraction, whose low bits hold n + `bias`
+    V minus_one;  ///< e^r - 1
+
+    HWY_INLINE Exponential(V x, int bias) {
+        const V rounder = constant<V>(0x1.8p23 + bias);
+        shifted = hn::MulAdd(x, constant<V>(std::numbers::log2e), rounder);
+        const V n = shifted - rounder;
+        constexpr double kShortLn2 = 355.0 / 512;
+        const V r =
+            hn::MulAdd(n, constant<V>(kShortLn2 - std::numbers::ln2), hn::MulAdd(n, constant<V>(-kShortLn2), x));
+
+        // A minimax fit of (e^r - 1 - r) / r^2, whose error in e^r is 3e-9.
+        const V square = r * r;
+        const V high = hn::MulAdd(square, constant<V>(0.00138144668),
+                                  hn::MulAdd(r, constant<V>(0.00836878042), constant<V>(0.0416683942)));
+        const V fit = hn::MulAdd(square, high, hn::MulAdd(r, constant<V>(0.166665201), constant<V>(0.499999934)));
+        minus_one = hn::MulAdd(square, fit, r);
+    }
+};
+
+// It takes half the instructions of Highway's with the guards below.
 template <class V>
 HWY_INLINE V exp_of_floats(V x) {
     const hn::DFromV<V> d;
     const hn::RebindToSigned<decltype(d)> di;
     // Setting aside what vanishes also keeps slow subnormal results out of a masked softmax.
     const auto vanishes = x < constant<V>(-104);
-    x = hn::IfThenZeroElse(vanishes, select(x > constant<V>(89), constant<V>(89), x));
-    // This sum has no room for a fraction, and its low bits hold n plus twice the exponent's bias.
-    const V rounder = constant<V>(0x1.8p23 + 2 * 127);
-    const V rounded = hn::MulAdd(x, constant<V>(std::numbers::log2e), rounder);
-    const V n = rounded - rounder;
-    constexpr double kShortLn2 = 355.0 / 512;
-    const V r = hn::MulAdd(n, constant<V>(kShortLn2 - std::numbers::ln2), hn::MulAdd(n, constant<V>(-kShortLn2), x));
-
-    // A minimax fit of (e^r - 1 - r) / r^2, whose error in e^r is 3e-9.
-    const V square = r * r;
-    const V high = hn::MulAdd(square, constant<V>(0.00138144668),
-                              hn::MulAdd(r, constant<V>(0.00836878042), constant<V>(0.0416683942)));
-    const V fit = hn::MulAdd(square, high, hn::MulAdd(r, constant<V>(0.166665201), constant<V>(0.499999934)));
-    const V minus_one = hn::MulAdd(square, fit, r);
+    const Exponential<V> parts(hn::IfThenZeroElse(vanishes, select(x > constant<V>(89), constant<V>(89), x)), 2 * 127);
 
     // 2^n goes in as two factors, since it may lie beyond the normal numbers.
-    const auto both = hn::BitCast(di, rounded);
+    const auto both = hn::BitCast(di, parts.shifted);
     const auto half = hn::ShiftRight<1>(both);
     const V first = hn::BitCast(d, hn::ShiftLeft<23>(half));
     const V second = hn::IfThenZeroElse(vanishes, hn::BitCast(d, hn::ShiftLeft<23>(both - half)));
-    return hn::MulAdd(minus_one, first, first) * second;
+    return hn::MulAdd(parts.minus_one, first, first) * second;
+}
+
+/// exp(x) for floats up to about 0, but 0 below -50. That counts for nothing beside 1, and its products could be
+/// subnormal, which is slow.
+template <class V>
+HWY_INLINE V decay(V x) {
+    const hn::DFromV<V> d;
+    const Exponential<V> parts(x, 127);
+    const V power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<decltype(d)>(), parts.shifted)));
+    return hn::IfThenZeroElse(x < constant<V>(-50), hn::MulAdd(parts.minus_one, power, power));
 }
 
 // Highway's Exp, Log and Tanh are right only for ordinary arguments.
@@ -205,7 +225,7 @@ HWY_INLINE V atan2(V y, V x) {
 }
 
 // For z >= 0, erfc(z) exp(z z) / t is nearly a polynomial in t = 2 / (2 + z). This least-squares fit is within 6e-8 of
-// it wherever a float can hold the result. Doubles go to libm.
+// it. Doubles go to libm.
 template <class V>
 HWY_INLINE V erfc(V x) {
     if constexpr (kHasFloatLanes<V>) {
@@ -214,9 +234,17 @@ HWY_INLINE V erfc(V x) {
                                   0.145750047F,   0.558939103F,  0.687160835F,  0.510791372F};
         const V two = constant<V>(2);
         const V t = two / (two + abs(x));
-        V fit = hn::Zero(d);
-        for (const float factor : kFit) fit = hn::MulAdd(fit, t - constant<V>(0.5), hn::Set(d, factor));
-        const V tail = t * fit * exp(hn::Neg(x * x));
+        // The even and the odd powers apart, so that neither waits for the other.
+        const V u = t - constant<V>(0.5);
+        V even = hn::Set(d, kFit[0]);
+        V odd = hn::Set(d, kFit[1]);
+#pragma GCC unroll 4
+        for (int k = 2; k < 8; k += 2) {
+            even = hn::MulAdd(even, u * u, hn::Set(d, kFit[k]));
+            odd = hn::MulAdd(odd, u * u, hn::Set(d, kFit[k + 1]));
+        }
+        const V fit = hn::MulAdd(odd, u, hn::MulAdd(even, u * u, hn::Set(d, kFit[8])));
+        const V tail = fit * (t * decay(hn::Neg(x * x)));
         return select(x < hn::Zero(d), two - tail, tail);
     } else {
         return lane_by_lane(x, std::erfc);

@@ -203,20 +203,36 @@ void widen_slab(float* to, const View& slab) {
     });
 }
 
-// Writes `kRows` contiguous rows of sums, at least `ncol` of each.
+// Where the sums of a strip go. It has room for whole multiples of `kColsAtOnce`.
+struct Sink {
+    float* data;
+    Index stride, ncol;
+    bool adds;
+};
+
 template <int kRows, class T>
-void sum_rows(float* results, Index ncol, const Strip& strip, const T* slab, Index cell_rows) {
+void sum_rows(Sink out, const Strip& strip, const T* slab, Index cell_rows, Index turn) {
     // As many sums as the registers hold beside the factors.
     constexpr bool kIsWidened = std::is_same_v<T, Widened>;
     constexpr int kVectors = std::min(kRows == 1 && !kIsWidened ? 8 * kLanes : kColsAtOnce, kPanelWidth) / kLanes;
     constexpr Index kAhead = 4096 / sizeof(T);
-    for (Index col = 0; col < ncol; col += kVectors * kLanes) {
+    // The wider a pass, the fewer a strip has.
+    constexpr int kComing = kIsWidened ? kVectors / 2 : 0;
+    for (Index col = 0, pass = turn * kPanelWidth / kColsAtOnce; col < out.ncol; col += kVectors * kLanes, ++pass) {
+        const auto sum_at = [&](int at) {
+            return out.data + at / kVectors * out.stride + col + at % kVectors * kLanes;
+        };
+        const float* coming[kComing + 1];
+        for (int n = 0; n < kComing; ++n) coming[n] = strip.rows[(pass * kComing + n) % kRows] + strip.ahead;
         Floats sums[kRows * kVectors];
+#pragma GCC unroll 24
+        for (int at = 0; at < kRows * kVectors && kIsWidened; ++at) __builtin_prefetch(sum_at(at), 1);
 #pragma GCC unroll 24
         for (Floats& sum : sums) sum = hn::Zero(kFloats);
         const T* row = slab + place_of<T>(0, col, cell_rows);
 #pragma GCC unroll 2
         for (Index k = 0; k < cell_rows; ++k, row += place_of<T>(1, 0, 0)) {
+            for (int n = 0; n < kComing; ++n) __builtin_prefetch(coming[n] + k, 0, 2);
             Floats weights[kVectors];
 #pragma GCC unroll 8
             for (int v = 0; v < kVectors; ++v) {
@@ -233,20 +249,23 @@ void sum_rows(float* results, Index ncol, const Strip& strip, const T* slab, Ind
         }
 #pragma GCC unroll 24
         for (int at = 0; at < kRows * kVectors; ++at)
-            store(sums[at], &results[at / kVectors * kPanelWidth + col + at % kVectors * kLanes]);
+            store(out.adds ? sums[at] + load(sum_at(at)) : sums[at], sum_at(at));
     }
 }
 
 template <class T>
-void multiply_cells(const View& out, const Strip& strip, const T* slab, Index cell_rows, bool adds) {
+void multiply_cells(const View& out, const Strip& strip, const T* slab, Index cell_rows, bool adds, Index turn = 0) {
     constexpr std::array kByRows{sum_rows<1, T>, sum_rows<2, T>, sum_rows<3, T>,
                                  sum_rows<4, T>, sum_rows<5, T>, sum_rows<6, T>};
     static_assert(kByRows.size() == kStripRows);
+    if (std::is_same_v<T, Widened> && out.ncol % kColsAtOnce == 0) {
+        return kByRows[strip.nrow - 1]({out.row<float>(0), out.stride, out.ncol, adds}, strip, slab, cell_rows, turn);
+    }
     for (Index i = 0; i < strip.nrow; ++i) {
         for (Index col = 0; col < out.ncol; col += 16) __builtin_prefetch(out.row<float>(i) + col, 1, 2);
     }
     alignas(64) float results[kStripRows][kPanelWidth];
-    kByRows[strip.nrow - 1](results[0], out.ncol, strip, slab, cell_rows);
+    kByRows[strip.nrow - 1]({results[0], kPanelWidth, out.ncol, false}, strip, slab, cell_rows, turn);
     for (Index i = 0; i < strip.nrow; ++i) {
         auto* to = out.row<float>(i);
         for (Index col = 0; col < out.ncol; col += kLanes) {
@@ -271,8 +290,8 @@ void multiply_slab(const View& out, const Strip& strip, const View& slab, bool a
     with_cells(slab, [&](const auto* cells) { multiply_cells(out, strip, cells, cell_rows, adds); });
 }
 
-void multiply_widened(const View& out, const Strip& strip, const float* slab, bool adds) {
-    multiply_cells(out, strip, reinterpret_cast<const Widened*>(slab), strip.depth, adds);
+void multiply_widened(const View& out, const Strip& strip, const float* slab, bool adds, Index turn) {
+    multiply_cells(out, strip, reinterpret_cast<const Widened*>(slab), strip.depth, adds, turn);
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ struct Strip {
     std::array<const float*, kStripRows> rows;      ///< in `values`, or where they lie if they need no change
     std::array<float, kStripRows> least, step;      ///< a Byte b stands for least + step b
     Index nrow, depth;
+    Index ahead;  ///< the floats from a row to where the next strip is likely to have its own
 };
 
 struct PanelKernels {
@@ -45,7 +46,8 @@ struct PanelKernels {
     void (*round)(Strip& strip, Type type);
     /// Writes or adds the product to `out`, which may have fewer columns than the slab.
     void (*multiply)(const View& out, const Strip& strip, const View& slab, bool adds);
-    void (*multiply_widened)(const View& out, const Strip& strip, const float* slab, bool adds);
+    /// It also fetches some of the next strip: other rows in each `turn` that this one takes.
+    void (*multiply_widened)(const View& out, const Strip& strip, const float* slab, bool adds, Index turn);
 };
 
 const PanelKernels& panel_kernels();

@@ -130,7 +130,11 @@ void multiply_part(const Rows& rows, const Panels& panels, Tile part, bool widen
     const Index col = part.col / panels.in_group() * takes;
     const bool rounds = weights_in_cell(panels.cells.type) > 1;
     std::vector<View> slabs(part.ncol);
+    std::vector<View> outs(part.ncol);
+    for (Index k = 0, p = part.col; k < part.ncol; ++k, ++p)
+        outs[k] = rows.unfolding.out.block(0, panels.first_col(p), rows.unfolding.out.nrow, panels.width(p));
     Strip strip;
+    strip.ahead = kStripRows * rows.unfolding.window.stride * rows.unfolding.in.stride;
     const auto widened = [&, room = room_to_widen()](Index k) { return room + k * strip.depth * kPanelWidth; };
     for (Index top = 0; top < panels.depth; top += kSlabDepth) {
         strip.depth = std::min(kSlabDepth, panels.depth - top);
@@ -143,9 +147,9 @@ void multiply_part(const Rows& rows, const Panels& panels, Tile part, bool widen
             for (Index i = 0; i < strip.nrow; ++i)
                 strip.rows[i] = rows.read(strip.values[i], row + i, col, takes, top, strip.depth);
             if (rounds) kernels.round(strip, panels.cells.type);
-            for (Index k = 0, p = part.col; k < part.ncol; ++k, ++p) {
-                const View out = rows.unfolding.out.block(row, panels.first_col(p), strip.nrow, panels.width(p));
-                widens ? kernels.multiply_widened(out, strip, widened(k), top > 0)
+            for (Index k = 0; k < part.ncol; ++k) {
+                const View out = outs[k].block(row, 0, strip.nrow, outs[k].ncol);
+                widens ? kernels.multiply_widened(out, strip, widened(k), top > 0, k)
                        : kernels.multiply(out, strip, slabs[k], top > 0);
             }
         }
@@ -165,15 +169,32 @@ void multiply(const Rows& rows, const Panels& panels) {
     const View slab = panels.slab(0, 0);
     const bool widens = weights_in_cell(slab.type) == 1 && nrow >= kLeastRowsToWiden * bands;
     const Index together = cached_bytes() / (slab.size() * size_of(widens ? Type::Float : slab.type));
-    parallel_for(bands * count, cost, [&](Index first, Index stop) {
-        while (first < stop) {
-            const Index band = first / count;
-            const Index panel = first % count;
-            const Index left = std::min(stop - first, panels.in_group() - panel % panels.in_group());
-            const Index taken = ceil_div(left, ceil_div(left, together));
-            const Index row = nrow * band / bands;
-            multiply_part(rows, panels, {row, panel, nrow * (band + 1) / bands - row, taken}, widens);
-            first += taken;
+    // How many panels, from this one on, go through the rows together.
+    const auto run_from = [&](Index first, Index most) {
+        const Index left = std::min(most, panels.in_group() - first % count % panels.in_group());
+        return ceil_div(left, ceil_div(left, together));
+    };
+    const auto multiply_run = [&](Index first, Index length) {
+        const Index band = first / count;
+        const Index row = nrow * band / bands;
+        multiply_part(rows, panels, {row, first % count, nrow * (band + 1) / bands - row, length}, widens);
+    };
+    if (!widens) {
+        return parallel_for(bands * count, cost, [&](Index first, Index stop) {
+            for (Index length = 0; first < stop; first += length) {
+                length = run_from(first, stop - first);
+                multiply_run(first, length);
+            }
+        });
+    }
+    // Cores that share their hardware differ in speed. So long runs are taken as they come, and the last are short.
+    std::atomic<Index> next = 0;
+    run_tasks(threads, [&](Index /*task*/) {
+        for (Index first = next; first < bands * count;) {
+            const Index length = run_from(first, ceil_div(bands * count - first, threads + 1));
+            if (!next.compare_exchange_weak(first, first + length)) continue;
+            multiply_run(first, length);
+            first = next;
         }
     });
 }
