@@ -57,6 +57,17 @@ end
 ---@return integer
 function layouts.rounded(frames, device) return device == "cuda" and round_up(frames, step_for(frames)) or frames end
 
+---The sizes that a trace's key leaves out, as part of another key.
+---@param recorded nerv.Trace
+---@return string
+function layouts.capacities(recorded)
+    local sizes = {}
+    for k, layout in ipairs(recorded.layouts) do
+        sizes[k] = layout.capacity
+    end
+    return table.concat(sizes, " ")
+end
+
 local function new_layout(count, capacity, has_tail, device)
     local all = trace.current.layouts
     all[#all + 1] = setmetatable({

@@ -79,11 +79,7 @@ function Recordings:slot_for(begun, name)
     if self.snapshot and not self.snapshot:still_holds() then
         self.snapshot, self.slots = nil, Cache(self.room)
     end
-    local sizes = { name }
-    for k, layout in ipairs(begun.layouts) do
-        sizes[k + 1] = layout.capacity
-    end
-    return self.slots:get(key_of(begun, {}) .. table.concat(sizes, " "), function() return {} end)
+    return self.slots:get(key_of(begun, {}) .. name .. " " .. layouts.capacities(begun), function() return {} end)
 end
 
 ---Records `body(x)`, or finds that done.

@@ -6,6 +6,7 @@ local Program = require("nerv.engine.program")
 local class = require("nerv.class")
 local cuda = require("nerv.cuda")
 local key_of = require("nerv.engine.key")
+local layouts = require("nerv.engine.layout")
 local listing = require("nerv.engine.listing")
 local native = require("nerv.native")
 
@@ -27,7 +28,7 @@ require("nerv.engine.rules")
 ---@field private programs nerv.Cache
 ---@field private instances nerv.Cache
 ---@field private workspace nerv.Matrix? that the graphs share for their products
----@field private side nerv.cuda.Stream?
+---@field private sides table<string, nerv.cuda.Stream[]>
 ---@field private side_workspace nerv.Matrix?
 ---@field private last_seen table<nerv.MatrixParam, nerv.Matrix>
 ---@overload fun(device: nerv.Device, programs_kept: integer?, instances_kept: integer?): nerv.Replayer
@@ -38,6 +39,7 @@ local PROGRAMS_KEPT, INSTANCES_KEPT = 128, 512
 function Replayer:__init(device, programs_kept, instances_kept)
     self.arena, self.copies, self.last_seen = Arena(device), Copies(), setmetatable({}, { __mode = "k" })
     self.programs, self.instances = Cache(programs_kept or PROGRAMS_KEPT), Cache(instances_kept or INSTANCES_KEPT)
+    self.sides = {}
 end
 
 -- At once, since they keep the arena's block and the parameters alive.
@@ -78,11 +80,8 @@ end
 ---@param may_capture boolean
 ---@return nerv.Instance
 function Replayer:instance_of(program, recorded, may_capture)
-    local sizes = { may_capture and 1 or 0 }
-    for k, layout in ipairs(recorded.layouts) do
-        sizes[k + 1] = layout.capacity
-    end
-    return self.instances:get(program.name .. " " .. table.concat(sizes, " "), function()
+    local key = ("%s %s %s"):format(program.name, may_capture, layouts.capacities(recorded))
+    return self.instances:get(key, function()
         local captures = may_capture and program.is_on_gpu
         return { program = program, may_capture = captures, plan = self.arena:plan_for(program, recorded, captures) }
     end)
@@ -149,22 +148,28 @@ end
 function Replayer:share_workspace(program)
     local block = self.arena.block
     self.workspace = native.cuda.share_workspace(block, self.workspace)
-    if not (program.has_overlaps and self.side) then return end
-    local main = cuda.current_stream()
-    self.side
-        :wait(main)
-        :run(function() self.side_workspace = native.cuda.share_workspace(block, self.side_workspace) end)
-    main:wait(self.side)
+    if not program.has_overlaps then return end
+    local main, side = cuda.current_stream(), self.sides.overlaps[1]
+    side:wait(main):run(function() self.side_workspace = native.cuda.share_workspace(block, self.side_workspace) end)
+    main:wait(side)
 end
 
----@return nerv.cuda.Stream[] sides for a program that `has_overlaps`
-function Replayer:side_streams()
-    self.side = self.side or cuda.Stream()
-    return { self.side }
+---The streams for the steps that a program runs aside, if it has any worth that.
+---@private
+---@return nerv.cuda.Stream[]?
+function Replayer:sides_for(program)
+    if program.has_overlaps then
+        self.sides.overlaps = self.sides.overlaps or { cuda.Stream() }
+        return self.sides.overlaps
+    elseif program.is_on_gpu and program.notes and program.notes.descends then
+        local background = { background = true }
+        self.sides.updates = self.sides.updates or { cuda.Stream(background), cuda.Stream(background) }
+        return self.sides.updates
+    end
 end
 
 ---@param instance nerv.Instance
----@param run nerv.Run it gains the memory and the copies
+---@param run nerv.Run it gains the memory, the copies and the side streams
 ---@param given any[] all that a graph would freeze, other than the parameters
 ---@param finish function? queues what follows the program: in its graph, unless `run.finishes_outside`
 function Replayer:run(instance, run, given, finish)
@@ -172,7 +177,7 @@ function Replayer:run(instance, run, given, finish)
     local assumed = table.move(given, 1, #given, 1, {})
     local program, nodes = instance.program, run.trace.nodes
     self:make_room(instance, run.trace)
-    run.memory, run.copies = self.arena, self.copies
+    run.memory, run.copies, run.sides = self.arena, self.copies, self:sides_for(program)
     listing.note(program, run.trace)
     for _, value in ipairs(program.inputs) do
         local node, out = nodes[value.source], instance.staged[value]

@@ -43,7 +43,6 @@ local tree = require("nerv.engine.tree")
 ---@field private buckets nerv.Buckets?
 ---@field private buckets_for nerv.Optimizer?
 ---@field private accumulator nerv.Accumulator?
----@field private sides nerv.cuda.Stream[]?
 ---@field private has_told boolean?
 ---@field private has_warned boolean?
 ---@overload fun(trainer: nerv.Trainer): nerv.TrainingStep
@@ -288,12 +287,6 @@ function Step:run_with_update(instance, run, weight)
     end
     buckets:begin(weight, run.slots)
     run.rate = optimizer:_rate_for(buckets.settings.scale)
-    if instance.program.has_overlaps then
-        run.sides = self.replayer:side_streams()
-    elseif notes.descends and instance.program.is_on_gpu then
-        self.sides = self.sides or { cuda.Stream({ background = true }), cuda.Stream({ background = true }) }
-        run.sides = self.sides
-    end
 
     function run.hear_of_gradients(given, rooms)
         for param, gradient in pairs(given) do
