@@ -40,14 +40,15 @@ COMPILE = $(CXX) -std=c++20 -fPIC -fopenmp -fno-semantic-interposition -fno-math
 LINK = $(CXX) -shared -fopenmp $(CXXFLAGS) $(LDFLAGS) -Wl,-z,nodelete,--as-needed,-rpath,'$$ORIGIN'
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
-BIND_SOURCES := $(wildcard matrix/bind/*.cc)
+sources_in = $(wildcard $(1)/*.cc $(1)/*/*.cc)
+BIND_SOURCES := $(call sources_in,matrix/bind)
 EMBED_SOURCES := $(wildcard embed/*.cc)
-CUDA_SOURCES := $(wildcard matrix/cuda/*.cu matrix/cuda/*.cc)
+CUDA_SOURCES := $(wildcard matrix/cuda/*.cu matrix/cuda/*/*.cu) $(call sources_in,matrix/cuda)
 MPI_SOURCES := $(wildcard matrix/mpi/*.cc)
 MODULES := ffmpeg sentencepiece
 MODULE_SOURCES := $(wildcard $(MODULES:%=matrix/%/*.cc))
-HOST_SOURCES := $(filter-out $(BIND_SOURCES) $(CUDA_SOURCES) $(MPI_SOURCES) $(MODULE_SOURCES),$(wildcard matrix/host/*.cc) \
-                $(filter-out matrix/host/%,$(wildcard matrix/*/*.cc matrix/io/*/*.cc)))
+HOST_SOURCES := $(filter-out $(BIND_SOURCES) $(CUDA_SOURCES) $(MPI_SOURCES) $(MODULE_SOURCES),$(call sources_in,matrix/host) \
+                $(filter-out matrix/host/%,$(call sources_in,matrix/*)))
 
 # Rewrites a file only when its text changes, so that new flags or a removed source rebuild what they affect.
 remember = mkdir -p $(@D); echo '$(subst ','\'',$(1))' | cmp -s - $@ || echo '$(subst ','\'',$(1))' > $@

@@ -49,7 +49,7 @@ $(BUILD)/libnerv_cuda.so: $(call objects,$(CUDA_SOURCES)) $(BUILD)/libnerv.so
 # The module's handling of devices, over a CUDA that is only pretended, for specs of machines that we lack.
 spec-programs: $(BUILD)/stand-in/libnerv_cuda.so
 $(BUILD)/stand-in/libnerv_cuda.so: spec/cuda/stand_in.cc $(BUILD)/libnerv.so \
-    $(call objects,$(patsubst %,matrix/cuda/%.cc,faults module pinned pool runtime spares streams))
+    $(call objects,$(patsubst %,matrix/cuda/device/%.cc,faults module pinned pool runtime spares streams))
 	@echo "link $@"; mkdir -p $(@D)
 	@$(COMPILE) $(CUDA_INCLUDES) -shared $^ -o $@
 

@@ -5,8 +5,8 @@
 #include <new>
 
 #include "bind/collector.h"
-#include "bind/interrupt.h"
 #include "bind/profile.h"
+#include "bind/system/interrupt.h"
 #include "bind/trace.h"
 #include "bind/userdata.h"
 #include "io/stream/descriptor.h"

@@ -9,10 +9,10 @@
 #include <thread>
 
 #include "core/library.h"
-#include "cuda/architecture.h"
-#include "cuda/brief_scratch.h"
+#include "cuda/device/architecture.h"
+#include "cuda/device/brief_scratch.h"
+#include "cuda/device/tensor_map.h"
 #include "cuda/early.cuh"
-#include "cuda/tensor_map.h"
 #include "jit/arguments.h"
 #include "jit/compiler.h"
 #include "jit/source.h"

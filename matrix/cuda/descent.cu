@@ -3,7 +3,7 @@
 #include <array>
 
 #include "cuda/descent.cuh"
-#include "cuda/tensor_map.h"
+#include "cuda/device/tensor_map.h"
 
 namespace nerv::cuda::descent {
 namespace {

@@ -2,8 +2,8 @@
 // warpgroups sums half of a tile. Two blocks side by side form a cluster and share the fetch of the input, because the
 // L2 cache cannot keep up otherwise. Larger clusters leave multiprocessors idle.
 #include "cuda/descent.cuh"
+#include "cuda/device/tensor_map.h"
 #include "cuda/hopper.cuh"
-#include "cuda/tensor_map.h"
 #include "kernels/layout.h"
 
 namespace nerv::cuda::descent {

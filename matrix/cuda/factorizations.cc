@@ -5,8 +5,8 @@
 #include <map>
 
 #include "core/kernel.h"
-#include "cuda/runtime.h"
-#include "cuda/toolkit_library.h"
+#include "cuda/device/runtime.h"
+#include "cuda/device/toolkit_library.h"
 
 namespace nerv::cuda {
 namespace {

@@ -1,5 +1,5 @@
 // Kernels that pick whole rows.
-#include "cuda/faults.h"
+#include "cuda/device/faults.h"
 #include "cuda/launch.cuh"
 #include "kernels/layout.h"
 

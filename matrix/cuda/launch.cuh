@@ -5,7 +5,7 @@
 
 #include "core/kernel.h"
 #include "core/view.h"
-#include "cuda/runtime.h"
+#include "cuda/device/runtime.h"
 
 namespace nerv::cuda {
 

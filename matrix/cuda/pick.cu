@@ -1,4 +1,4 @@
-#include "cuda/faults.h"
+#include "cuda/device/faults.h"
 #include "cuda/launch.cuh"
 #include "kernels/pick.h"
 

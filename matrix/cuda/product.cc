@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "core/kernel.h"
-#include "cuda/architecture.h"
-#include "cuda/graph.h"
+#include "cuda/device/architecture.h"
+#include "cuda/device/graph.h"
 #include "kernels/layout.h"
 
 namespace nerv::cuda {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cub/device/device_radix_sort.cuh>
 
-#include "cuda/faults.h"
+#include "cuda/device/faults.h"
 #include "cuda/launch.cuh"
 #include "kernels/layout.h"
 

@@ -1,7 +1,7 @@
 // One kernel, with a group of threads to a row. A row that fits the group's registers crosses memory once each way;
 // a longer one is read again for each of the three passes.
+#include "cuda/device/faults.h"
 #include "cuda/early.cuh"
-#include "cuda/faults.h"
 #include "cuda/group.cuh"
 #include "cuda/math.cuh"
 #include "kernels/reduce.h"

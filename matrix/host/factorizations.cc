@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/kernel.h"
-#include "host/blas.h"
 #include "host/parallel.h"
+#include "host/products/blas.h"
 
 namespace nerv::host {
 namespace {

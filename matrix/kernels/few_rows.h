@@ -1,5 +1,5 @@
 // An affine map of a few rows, with what a transformer's block does before and after it. Its time is that of a launch
-// and of reading the weights, so it is worth its own kernel. Only the GPU has it; the host has host/panels.h.
+// and of reading the weights, so it is worth its own kernel. Only the GPU has it; the host has host/products/panels.h.
 #pragma once
 
 #include "core/view.h"

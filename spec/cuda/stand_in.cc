@@ -10,8 +10,8 @@
 #include <string>
 #include <thread>
 
-#include "cuda/graph.h"
-#include "cuda/streams.h"
+#include "cuda/device/graph.h"
+#include "cuda/device/streams.h"
 
 namespace {
 

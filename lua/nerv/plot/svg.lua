@@ -1,4 +1,4 @@
--- A canvas that becomes an SVG file. matrix/bind/picture.cc has the same methods for PNG.
+-- A canvas that becomes an SVG file. matrix/bind/system/picture.cc has the same methods for PNG.
 local bit = require("bit")
 local class = require("nerv.class")
 local native = require("nerv.native")
