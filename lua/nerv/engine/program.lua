@@ -30,6 +30,7 @@ local values = require("nerv.engine.values")
 ---@field memory nerv.Memory
 ---@field copies nerv.ParameterCopies
 ---@field sides nerv.cuda.Stream[]? for the steps that may run aside; just one if the program `has_overlaps`
+---@field growth number? how many times these frames a later run will have, so that an arena need grow only once
 ---@field [string] any
 
 ---Steps that one graph can hold. The last may be of an op with `between_graphs`, which is called after them.

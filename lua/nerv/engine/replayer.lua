@@ -105,12 +105,28 @@ function Replayer:note_parameter(node)
     if before then self:forget("assumed") end
 end
 
+-- A small batch says little about a far larger one, and windows make rows that are not quite in proportion.
+local MOST_FORESEEN, MARGIN = 8, 1.03
+
+---The bytes that a program would need for utterances of `growth` times these frames.
 ---@private
-function Replayer:make_room(instance, recorded)
+function Replayer:foresee(instance, recorded, growth)
+    local larger, first = { layouts = {} }, recorded.layouts[1]
+    if not first or growth <= 1 then return 0 end
+    local frames = layouts.rounded(math.ceil(first:total() * math.min(growth, MOST_FORESEEN)), first.device)
+    for k, layout in ipairs(recorded.layouts) do
+        local factor = layout.is_per_utterance and 1 or MARGIN * frames / first.capacity
+        larger.layouts[k] = { capacity = math.ceil(factor * layout.capacity) }
+    end
+    return self.arena:plan_for(instance.program, larger --[[@as nerv.Trace]], instance.may_capture).bytes
+end
+
+---@private
+function Replayer:make_room(instance, recorded, growth)
     local arena = self.arena
     if not arena:holds(instance.plan.bytes) then
         self:forget("staged")
-        arena:grow(instance.plan.bytes)
+        arena:grow(math.max(instance.plan.bytes, self:foresee(instance, recorded, growth or 1)))
     end
     arena.plan = instance.plan
     if not instance.staged then
@@ -176,7 +192,7 @@ function Replayer:run(instance, run, given, finish)
     -- The caller may fill the same list for the next run, which must be compared with this one.
     local assumed = table.move(given, 1, #given, 1, {})
     local program, nodes = instance.program, run.trace.nodes
-    self:make_room(instance, run.trace)
+    self:make_room(instance, run.trace, run.growth)
     run.memory, run.copies, run.sides = self.arena, self.copies, self:sides_for(program)
     listing.note(program, run.trace)
     for _, value in ipairs(program.inputs) do

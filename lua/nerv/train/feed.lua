@@ -34,6 +34,7 @@ local targets = require("nerv.train.targets")
 ---@field label_room integer? the labels to keep room for under CTC; one number for every batch makes for fewer graphs
 ---@field weight number? the frames in all the shares; a step puts there what it divides their summed loss by
 ---@field frames integer? in all the shares, if not `weight`
+---@field growth number? how many times these frames the largest batch to come has
 ---@field first integer? the row of the whole batch where this share starts, so that dropout can ignore how it was cut
 
 ---An epoch's batches follow from the request's seed and the epoch's number alone: not from the global random state, nor

@@ -15,6 +15,7 @@ local transcripts = require("nerv.ctc.transcripts")
 ---@field private examples nerv.Example[] those that have something to learn from
 ---@field private lengths integer[]
 ---@field private groups integer[][] the epoch's batches
+---@field private most_frames integer in one of those
 ---@field private label_room integer?
 ---@field private dealt integer
 ---@overload fun(data: table, request: nerv.FeedRequest): nerv.ListFeed
@@ -71,6 +72,14 @@ end
 
 function ListFeed:start(epoch, place)
     self.groups, self.dealt = grouping.groups(self.request, self.lengths, epoch, 0), place or 0
+    self.most_frames = 1
+    for _, group in ipairs(self.groups) do
+        local frames = 0
+        for _, number in ipairs(group) do
+            frames = frames + self.lengths[number]
+        end
+        self.most_frames = math.max(self.most_frames, frames)
+    end
 end
 
 function ListFeed:next()
@@ -81,7 +90,7 @@ function ListFeed:next()
     end
     self.dealt = self.dealt + 1
     local batch = grouping.share(self.request, group)
-    batch.label_room = self.label_room
+    batch.label_room, batch.growth = self.label_room, self.most_frames / math.max(batch.frames, 1)
     return batch
 end
 

@@ -355,6 +355,7 @@ function Step:take(where, batch, tally, training)
     else
         local instance = trace.within(recorded, self.instance_for, self, found, weights, buckets)
         local run = { trace = recorded, outputs = { unpack(instance.kept) }, tally = tally, names = names }
+        run.growth = batch.growth
         tally:expect(names)
         if training then
             self:tell_if_uncaptured(recorded)
