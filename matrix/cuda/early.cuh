@@ -10,7 +10,9 @@ namespace nerv::cuda {
 /// Code for an older GPU cannot wait, even when the driver compiles it anew for a later one.
 inline constexpr bool kStartsEarly = std::min({__CUDA_ARCH_LIST__}) >= 900;
 
-/// As `start_with`, for a kernel whose every thread calls `await_previous_kernel` before it touches memory or returns.
+/// As `start_with`, for a kernel whose every thread calls `await_previous_kernel` before it writes or returns. Until
+/// then several earlier kernels may be running, so it reads only what the host has waited for, or what it checks
+/// afterwards.
 template <class Kernel, class... Arguments>
 void start_early(Kernel kernel, Launch how, const Arguments&... arguments) {
     cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};

@@ -189,23 +189,21 @@ private:
 struct Result {
     int row, col;
     bool exists;
-    float bias = 0, shift = 0, earlier = 0;
+    float bias = 0, earlier = 0;
     int place = -1;
 
-    __device__ __forceinline__ void prefetch_rows(const FewRowsAffine& kernel) const {
+    __device__ __forceinline__ void prefetch_bias(const FewRowsAffine& kernel) const {
         if (exists && kernel.bias.data != nullptr) prefetch(kernel.bias.row<float>(0) + col);
-        if (exists && kernel.shift.data != nullptr) prefetch(kernel.shift.row<float>(0) + col);
     }
 
     __device__ __forceinline__ void load(const FewRowsAffine& kernel) {
         if (exists && kernel.bias.data != nullptr) bias = kernel.bias.row<float>(0)[col];
-        if (exists && kernel.shift.data != nullptr) shift = kernel.shift.row<float>(0)[col];
         if (exists && kernel.places != nullptr) place = kernel.places[row];
         if (exists && kernel.adds_to_out) earlier = kernel.out.row<float>(row)[col];
     }
 
     __device__ __forceinline__ void deliver(const FewRowsAffine& kernel, float sum) const {
-        const float affine = sum + shift + bias;
+        const float affine = sum + bias;
         const float value = (kernel.applies_gelu ? Gelu::apply(affine) : affine) + earlier;
         set(kernel.out, row, col, value);
         if (kernel.rounded.data != nullptr) kernel.rounded.row<BFloat16>(row)[col] = convert<BFloat16>(value);
@@ -246,7 +244,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
     const auto own_col = static_cast<int>(threadIdx.x % kQuads);
     const int output = first_output + own_tile * kQuads + own_col;
     Result result{first_row + own_row, output, own_tile < kTiles && own_row < rows && output < kernel.out.ncol};
-    result.prefetch_rows(kernel);
+    result.prefetch_bias(kernel);
     await_previous_kernel();
 
     Sums<T> sums[kTiles];
@@ -283,8 +281,7 @@ void multiply_as(const FewRowsAffine& kernel) {
     const Index blocks = ceil_div(kernel.out.nrow, kRows) * ceil_div(kernel.out.ncol, kTiles * kQuads);
     // There is a thread for each result.
     const Index warps = std::clamp<Index>(ceil_div(kernel.x.ncol, kWarpDepth), kTiles * kTileSize / kWarp, kMostWarps);
-    const auto multiply =
-        kernel.shift.data != nullptr ? multiply_few_rows<T, kTiles, true> : multiply_few_rows<T, kTiles, false>;
+    const auto multiply = kernel.normalizes ? multiply_few_rows<T, kTiles, true> : multiply_few_rows<T, kTiles, false>;
     start_early(multiply, {blocks_for(blocks, 1), static_cast<unsigned>(warps * kWarp)}, kernel);
 }
 

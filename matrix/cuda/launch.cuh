@@ -37,7 +37,9 @@ template <class... Parameters, class... Arguments>
 void start_with(void (*kernel)(Parameters...), const Launch& how, const Arguments&... arguments) {
     const auto bytes = static_cast<int>(how.shared_bytes);
     if (bytes > 0 && bytes > attributes_of(kernel).maxDynamicSharedSizeBytes) {
-        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+        // Always to the most, so that no thread lowers what another relies on.
+        const auto most = static_cast<int>(shared_room(kernel));
+        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
     }
     const cudaLaunchConfig_t config{.gridDim = how.grid,
                                     .blockDim = how.block,

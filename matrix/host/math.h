@@ -139,14 +139,13 @@ HWY_INLINE V exp_of_floats(V x) {
     return hn::MulAdd(parts.minus_one, first, first) * second;
 }
 
-/// exp(x) for floats up to about 0, but 0 below -50. That counts for nothing beside 1, and its products could be
-/// subnormal, which is slow.
+/// exp(x) for floats up to about 0, but 0 below `least`, which is above -87. That keeps out slow subnormals.
 template <class V>
-HWY_INLINE V decay(V x) {
+HWY_INLINE V decay(V x, double least) {
     const hn::DFromV<V> d;
     const Exponential<V> parts(x, 127);
     const V power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<decltype(d)>(), parts.shifted)));
-    return hn::IfThenZeroElse(x < constant<V>(-50), hn::MulAdd(parts.minus_one, power, power));
+    return hn::IfThenZeroElse(x < constant<V>(least), hn::MulAdd(parts.minus_one, power, power));
 }
 
 // Highway's Exp, Log and Tanh are right only for ordinary arguments.
@@ -244,7 +243,7 @@ HWY_INLINE V erfc(V x) {
             odd = hn::MulAdd(odd, u * u, hn::Set(d, kFit[k + 1]));
         }
         const V fit = hn::MulAdd(odd, u, hn::MulAdd(even, u * u, hn::Set(d, kFit[8])));
-        const V tail = fit * (t * decay(hn::Neg(x * x)));
+        const V tail = fit * (t * decay(hn::Neg(x * x), -80));
         return select(x < hn::Zero(d), two - tail, tail);
     } else {
         return lane_by_lane(x, std::erfc);

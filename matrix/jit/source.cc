@@ -15,8 +15,7 @@ using kernels::Instruction;
 constexpr Index kUsualThreads = 256;
 constexpr Index kWarp = 32;
 constexpr Index kMostNarrowTiles = 128;
-// What the rows of a padded output are a multiple of.
-constexpr int kRowUnit = 8;
+constexpr int kRowUnit = Chain::kRowUnit;
 
 const char* formula_of(ElementwiseOp op) {
 #define NERV_NAME(name, Formula, ...) #Formula,
@@ -161,8 +160,8 @@ Geometry::Geometry(const Chain& chain) {
     const bool stores_wide = std::ranges::any_of(chain.instructions, [](const Instruction& step) {
         return step.kind == Instruction::store && step.by_col && step.type != Type::BFloat16;
     });
-    // Eight floats take two stores, and each would fill only half of every sector. A reduction loses more by more
-    // threads.
+    // Eight floats take two stores, and each would fill only half of every sector. A row reduction keeps them all the
+    // same, since twice the threads would cost it more than that.
     pack = stores_wide && !reduces_rows ? kRowUnit / 2 : kRowUnit;
     if (chain.ncol == 1) pack = 1;
     const Index packs = pack == 1 ? 1 : round_up(chain.ncol, kRowUnit) / pack;

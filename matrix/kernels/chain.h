@@ -53,6 +53,8 @@ struct Chain {
     static constexpr int kMaxOperands = 32;
     static constexpr int kMaxConstants = 32;
     static constexpr int kMaxMasks = 4;
+    /// What the width of a padded output is a multiple of.
+    static constexpr int kRowUnit = 8;
     /// The GPU reduces a row in the registers of one block.
     static constexpr Index kMaxReducedWidth = 8192;
 
@@ -73,7 +75,7 @@ struct PrepareChain {
 };
 
 /// No output overlaps another operand. One that is wider than the chain gets zeros in its last columns, up to the next
-/// multiple of 8.
+/// multiple of `kRowUnit`.
 struct RunChain {
     const Chain& chain;
     Index nrow;

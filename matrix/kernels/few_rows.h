@@ -15,9 +15,9 @@ struct FewRowsAffine {
 
     View out, x, weights;
     View bias;  ///< none, or a row of Float
-    /// If given, each row of the product is divided by the deviation of x's row, and then gets this row added. That is
-    /// layer normalization, once all its linear parts have been folded into the weights and this.
-    View shift;
+    /// Each row of the product is first divided by the deviation of x's row. That is layer normalization, once all its
+    /// linear parts have been folded into the weights and the bias.
+    bool normalizes = false;
     float epsilon = 0;
     bool applies_gelu = false, adds_to_out = false;  ///< only a Float result is added to
     View rounded;                                    ///< if given, it also gets the result, as BFloat16

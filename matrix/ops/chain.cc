@@ -53,7 +53,7 @@ void require_operand(const Chain& chain, const Instruction& step, Index nrow, st
     const Matrix& m = operands[step.slot];
     const Index ncol = step.by_col ? chain.ncol : 1;
     const bool has_rows = step.kind == Instruction::take || m.nrow() == (step.by_row ? nrow : 1);
-    const bool is_padded = step.kind == Instruction::store && ncol > 1 && m.ncol() == round_up(ncol, 8);
+    const bool is_padded = step.kind == Instruction::store && ncol > 1 && m.ncol() == round_up(ncol, Chain::kRowUnit);
     require_same_device(operands[0], m);
     if (m.type() != step.type || !has_rows || (m.ncol() != ncol && !is_padded)) {
         fail(m, " does not fit a chain of ", nrow, "x", chain.ncol);

@@ -26,7 +26,8 @@ bool suits_few_rows(const Matrix& weights, Index nrow) {
 }
 
 void few_rows_affine(const FewRowsOperands& operands) {
-    const auto& [out, x, weights, bias, shift, rounded, cache, places, epsilon, applies_gelu, adds_to_out] = operands;
+    const auto& [out, x, weights, bias, rounded, cache, places, epsilon, normalizes, applies_gelu, adds_to_out] =
+        operands;
     if (!suits_few_rows(weights, out.nrow())) fail("it does not take ", x, " with ", weights);
     if (out.type() != Type::Float && out.type() != Type::BFloat16) fail("the result must be Float or BFloat16");
     if (adds_to_out && out.type() != Type::Float) fail("only a Float result can be added to");
@@ -36,7 +37,7 @@ void few_rows_affine(const FewRowsOperands& operands) {
                          .x = in_runs(shaped(x, "x", weights.type(), out.nrow(), depth, out)),
                          .weights = in_runs(shaped(weights, "the weights", weights.type(), out.ncol(), depth, out)),
                          .bias = bias ? shaped(*bias, "the bias", Type::Float, 1, out.ncol(), out) : View{},
-                         .shift = shift ? shaped(*shift, "the shift", Type::Float, 1, out.ncol(), out) : View{},
+                         .normalizes = normalizes,
                          .epsilon = static_cast<float>(epsilon),
                          .applies_gelu = applies_gelu,
                          .adds_to_out = adds_to_out};

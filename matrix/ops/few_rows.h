@@ -9,9 +9,9 @@ namespace nerv::ops {
 
 struct FewRowsOperands {
     Matrix out, x, weights;
-    std::optional<Matrix> bias, shift, rounded, cache, places;
+    std::optional<Matrix> bias, rounded, cache, places;
     double epsilon;
-    bool applies_gelu, adds_to_out;
+    bool normalizes, applies_gelu, adds_to_out;
 };
 
 /// Whether `few_rows_affine` takes so many rows with these weights, and is quicker than a plain product.

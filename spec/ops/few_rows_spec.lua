@@ -13,9 +13,8 @@ local function compare(Factor, Out, nrow, depth, ncol, options, tolerance)
     local x, weights, bias = random(nrow, depth, 0.5, 1), random(ncol, depth, 0, depth ^ -0.5), random(1, ncol, 0, 1)
     local plan, factor = { bias = bias:to(cuda.Float), gelu = options.gelu, adds = options.adds }, x
     if options.normalizes then
-        local shift = random(1, ncol, 0, 0.2)
-        plan.shift, plan.epsilon = shift:to(cuda.Float), 0.01
-        factor, bias = x / (x:rowvar() + 0.01):sqrt(), bias + shift
+        plan.normalizes, plan.epsilon = true, 0.01
+        factor = x / (x:rowvar() + 0.01):sqrt()
     end
     local expected = factor:mul(weights, "N", "T") + bias
     expected = (options.gelu and expected:gelu() or expected) + (options.adds and GUARD or 0)

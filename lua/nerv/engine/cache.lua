@@ -6,11 +6,18 @@ local class = require("nerv.class")
 ---@field private room integer
 ---@field private size integer
 ---@field private clock integer
----@overload fun(room: integer): nerv.Cache
+---@field private on_drop function? is given each value that leaves
+---@overload fun(room: integer, on_drop: function?): nerv.Cache
 local Cache = class.internal("nerv.Cache")
 
-function Cache:__init(room)
-    self.entries, self.room, self.size, self.clock = {}, room, 0, 0
+function Cache:__init(room, on_drop)
+    self.entries, self.room, self.size, self.clock, self.on_drop = {}, room, 0, 0, on_drop
+end
+
+---@private
+function Cache:drop(key)
+    if self.on_drop then self.on_drop(self.entries[key].value) end
+    self.entries[key], self.size = nil, self.size - 1
 end
 
 ---@private
@@ -19,7 +26,7 @@ function Cache:drop_oldest()
     for key, entry in pairs(self.entries) do
         if not oldest or entry.used < self.entries[oldest].used then oldest = key end
     end
-    self.entries[oldest], self.size = nil, self.size - 1
+    self:drop(oldest)
 end
 
 ---@param key any
@@ -41,9 +48,7 @@ end
 ---@param is_wanted fun(value: any): boolean
 function Cache:keep_only(is_wanted)
     for key, entry in pairs(self.entries) do
-        if not is_wanted(entry.value) then
-            self.entries[key], self.size = nil, self.size - 1
-        end
+        if not is_wanted(entry.value) then self:drop(key) end
     end
 end
 

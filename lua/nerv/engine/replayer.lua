@@ -36,18 +36,18 @@ local Replayer = class.internal("nerv.Replayer")
 
 local PROGRAMS_KEPT, INSTANCES_KEPT = 128, 512
 
-function Replayer:__init(device, programs_kept, instances_kept)
-    self.arena, self.copies, self.last_seen = Arena(device), Copies(), setmetatable({}, { __mode = "k" })
-    self.programs, self.instances = Cache(programs_kept or PROGRAMS_KEPT), Cache(instances_kept or INSTANCES_KEPT)
-    self.sides = {}
-end
-
 -- At once, since they keep the arena's block and the parameters alive.
 local function drop_graphs(instance)
     for _, graph in ipairs(instance.graphs or {}) do
         native.engine.drop_graph(graph)
     end
     instance.graphs = nil
+end
+
+function Replayer:__init(device, programs_kept, instances_kept)
+    self.arena, self.copies, self.last_seen = Arena(device), Copies(), setmetatable({}, { __mode = "k" })
+    self.programs, self.sides = Cache(programs_kept or PROGRAMS_KEPT), {}
+    self.instances = Cache(instances_kept or INSTANCES_KEPT, drop_graphs)
 end
 
 ---@private

@@ -130,6 +130,7 @@ std::shared_ptr<Block> Recording::passing_block(const CudaStream& stream, Index 
 
 std::shared_ptr<Graph> capture_graph(Device device, const std::function<void()>& body) {
     require_not_capturing("another capture");
+    activate(device);
     return std::make_shared<CudaGraph>(device, body);
 }
 

@@ -216,7 +216,7 @@ void sum_rows(Sink out, const Strip& strip, const T* slab, Index cell_rows, Inde
     constexpr bool kIsWidened = std::is_same_v<T, Widened>;
     constexpr int kVectors = std::min(kRows == 1 && !kIsWidened ? 8 * kLanes : kColsAtOnce, kPanelWidth) / kLanes;
     constexpr Index kAhead = 4096 / sizeof(T);
-    // The wider a pass, the fewer a strip has.
+    // The rows of the next strip that a pass over this one fetches. Wider passes are fewer.
     constexpr int kComing = kIsWidened ? kVectors / 2 : 0;
     for (Index col = 0, pass = turn * kPanelWidth / kColsAtOnce; col < out.ncol; col += kVectors * kLanes, ++pass) {
         const auto sum_at = [&](int at) {

@@ -179,7 +179,7 @@ void multiply(const Rows& rows, const Panels& panels) {
         const Index row = nrow * band / bands;
         multiply_part(rows, panels, {row, first % count, nrow * (band + 1) / bands - row, length}, widens);
     };
-    if (!widens) {
+    if (!widens || threads == 1) {
         return parallel_for(bands * count, cost, [&](Index first, Index stop) {
             for (Index length = 0; first < stop; first += length) {
                 length = run_from(first, stop - first);

@@ -174,7 +174,7 @@ HWY_INLINE C sum(const C* a, Index count) {
 template <class V>
 HWY_INLINE V weight_of(V x) {
     if constexpr (kHasFloatLanes<V>)
-        return decay(x);
+        return decay(x, -50);
     else
         return exp(select(x < constant<V>(-500), constant<V>(-HUGE_VAL), x));
 }
