@@ -22,6 +22,28 @@ struct RealFftOf {
     static constexpr Index twiddles_at(Index size, Index done) { return size + done - 4; }
 };
 
+/// Bluestein's way to a transform of n complex points, for an n with a large prime factor: a convolution with a chirp,
+/// by transforms of `padded.size / 2` complex points.
+template <class Real>
+struct ChirpOf {
+    using Fft = RealFftOf<Real>;
+
+    Fft padded;
+    const typename Fft::Root* chirp;   ///< exp(-pi i k k / n), for each k below n
+    const typename Fft::Root* filter;  ///< the transform of its conjugate, mirrored about 0, over the number of points
+
+    /// They lie in that order after the table of the real transform of 2 n points.
+    static constexpr ChirpOf after(Fft fft, int padded_size) {
+        const auto* roots = fft.roots + Fft::table_length(fft.size);
+        const auto* chirp = roots + Fft::table_length(padded_size);
+        return {{padded_size, roots}, chirp, chirp + fft.size / 2};
+    }
+
+    static constexpr Index table_length(Index size, Index padded_size) {
+        return padded_size == 0 ? 0 : Fft::table_length(padded_size) + size / 2 + padded_size / 2;
+    }
+};
+
 using RealFft = RealFftOf<float>;
 
 }  // namespace nerv::kernels

@@ -157,6 +157,22 @@ NERV_FORMULA void transform_pairs(Fft fft, WorkAreas<V>& work) {
     }
 }
 
+/// As `transform_pairs`. The transform back is a forward one between two conjugations.
+template <class Chirp, class V>
+NERV_FORMULA void transform_pairs_by_chirp(const Chirp& by, int count, WorkAreas<V>& work) {
+    const auto points = [&] { return reinterpret_cast<Complex<V>*>(work.now); };
+    const int padded = by.padded.size / 2;
+    for (int k = teammate(); k < padded; k += team_size())
+        points()[k] = k < count ? points()[k] * by.chirp[k] : Complex<V>{constant<V>(0), constant<V>(0)};
+    for (const bool is_back : {false, true}) {
+        wait_for_team();
+        transform_pairs(by.padded, work);
+        for (int k = teammate(); k < (is_back ? count : padded); k += team_size())
+            points()[k] = is_back ? points()[k].conjugate() * by.chirp[k] : (points()[k] * by.filter[k]).conjugate();
+    }
+    wait_for_team();
+}
+
 template <class V>
 struct MirroredBins {
     Complex<V> low, high;

@@ -11,14 +11,17 @@ namespace nerv::kernels {
 struct FrameSpectra {
     View frames, re, im;
     View window;  ///< a row, as long as a frame
-    View roots;   ///< a row: those of RealFftOf, for `points()`
+    View roots;   ///< a row: those of RealFftOf, for `points()`, and then those of any ChirpOf
     bool backwards;
+    int padded_points;  ///< the size of ChirpOf's real transform, or 0 without one
 
     /// An odd frame is padded to twice its length, and every other bin is taken.
     NERV_SHARED int spacing() const { return 1 + static_cast<int>(frames.ncol % 2); }
     NERV_SHARED int points() const { return static_cast<int>(frames.ncol) * spacing(); }
     /// How many values each of the two work areas of a frame must hold.
-    NERV_SHARED int work_size() const { return static_cast<int>(round_up(points() + 2, 4)); }
+    NERV_SHARED int work_size() const {
+        return static_cast<int>(round_up(padded_points > 0 ? padded_points : points() + 2, 4));
+    }
 };
 
 /// signal[t * hop + n] is the sum of frames[t][n]. `signal` is a column that ends with the last frame, or later.

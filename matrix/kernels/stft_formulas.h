@@ -31,7 +31,11 @@ NERV_FORMULA const V* spectrum_of(const kernels::FrameSpectra& kernel, WorkAreas
     const Fft fft{kernel.points(), kernel.roots.row<typename Fft::Root>(0)};
     const int half = fft.size / 2;
     wait_for_team();
-    transform_pairs(fft, work);
+    if (kernel.padded_points == 0) {
+        transform_pairs(fft, work);
+    } else {
+        transform_pairs_by_chirp(kernels::ChirpOf<T>::after(fft, kernel.padded_points), half, work);
+    }
     V* re = work.next;
     V* im = re + half + 1;
     for (int k = teammate(); 2 * k <= half; k += team_size()) {

@@ -3,8 +3,8 @@ local support = require("spec.support")
 local speech, near, raises = nerv.speech, support.near, support.raises
 local Exact = nerv.MMatrixDouble
 
--- Each kind of pass, odd and prime sizes, and one too long for the GPU's shared memory.
-local SIZES = { 1, 2, 3, 4, 6, 10, 14, 15, 61, 90, 400, 441, 512, 8192 }
+-- Each kind of pass, odd and prime sizes, each length of chirp, and sizes for a block of the GPU and beyond its memory.
+local SIZES = { 1, 2, 3, 4, 6, 10, 14, 15, 61, 67, 90, 166, 254, 400, 441, 512, 1103, 2048, 8192, 16384 }
 
 support.on_each_device("spectra", function(device)
     it("are the discrete Fourier transform of each windowed frame, at any size", function()

@@ -44,7 +44,9 @@ void start_frames(const Kernel& kernel, Index frames) {
     if (bytes <= shared_room(short_frames<Work, Kernel, T>)) {
         return start_with(short_frames<Work, Kernel, T>, {blocks_for(frames, block.y), block, bytes}, kernel, frames);
     }
-    const unsigned blocks = std::min<unsigned>(blocks_for(frames, block.y), 4 * multiprocessor_count());
+    constexpr Index kMostScratchBytes = Index{1} << 30;
+    const Index most = std::clamp<Index>(kMostScratchBytes / bytes, 1, Index{4} * multiprocessor_count());
+    const unsigned blocks = std::min<unsigned>(blocks_for(frames, block.y), most);
     const Scratch<T> scratch(Index{blocks} * block.y * values_per_frame);
     start(long_frames<Work, Kernel, T>, blocks, block, kernel, frames, scratch.get());
 }
