@@ -233,7 +233,13 @@ void reduce_by_type(const kernels::Reduce& kernel) {
     });
 }
 
-void reduce(const kernels::Reduce& kernel) {
+void reduce(const kernels::Reduce& given) {
+    kernels::Reduce kernel = given;
+    // Audio is a column, which would fill one lane of each vector.
+    if (kernel.over == Over::cols && kernel.in.ncol == 1 && kernel.in.contiguous()) {
+        kernel.over = Over::rows;
+        kernel.in = kernel.in.flat();
+    }
     switch (kernel.reduction) {
 #define NERV_CASE(name, Formula, ...) \
     case Reduction::name: return reduce_by_type<Formula, Reduction::name>(kernel);

@@ -23,8 +23,13 @@ struct FinishDistances {
     template <class T>
     NERV_SHARED T direct(Index i, Index j) const {
         double square = 0;
+        const T* p = a.row<T>(i);
+        const T* q = b.row<T>(j);
+#ifdef _OPENMP
+#pragma omp simd simdlen(8) reduction(+ : square)
+#endif
         for (Index k = 0; k < a.ncol; ++k) {
-            const double difference = double{a.row<T>(i)[k]} - b.row<T>(j)[k];
+            const double difference = double{p[k]} - q[k];
             square += difference * difference;
         }
         return static_cast<T>(squared ? square : std::sqrt(square));

@@ -64,6 +64,14 @@ void zero_padding(const kernels::ZeroPadding& kernel) {
 void unfold(const kernels::Unfold& kernel) {
     each_row(kernel.out, [&](Index row) {
         const Lengths::Place at = kernel.windows.place(row);
+        // Most windows lie in one piece, which matters when a frame is one sample.
+        const Index first = kernel.source(at, 0);
+        const Index last = kernel.window.size - 1;
+        if (first >= 0 && kernel.in.contiguous() && kernel.source(at, last) == first + last) {
+            std::memcpy(kernel.out.address(row, 0), kernel.in.address(first, 0),
+                        kernel.out.ncol * size_of(kernel.in.type));
+            return;
+        }
         for (Index tap = 0; tap < kernel.window.size; ++tap) {
             place(kernel.out, row, tap * kernel.in.ncol, kernel.in, kernel.source(at, tap));
         }
