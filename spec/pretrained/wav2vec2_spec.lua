@@ -191,6 +191,8 @@ describe("a wav2vec2", function()
         }) do
             support.raises(function() nerv.pretrained(changed({ ["config.json"] = config })) end, message)
         end
+        local gappy = changed({ ["vocab.json"] = { A = 99 } })
+        assert.matches("has no token for 1 of", support.nerv("-e", ("nerv.pretrained(%q)"):format(gappy)).err)
         local by_language = changed({ ["vocab.json"] = { eng = { a = 0 } } })
         support.raises(function() nerv.pretrained(by_language) end, 'vocab.json: the label of "eng" must be')
     end)

@@ -360,6 +360,45 @@ describe("Whisper's transcribe", function()
         raises(function() model:example(chirp(), ("x"):rep(30), GERMAN) end, "35 tokens, but the decoder takes 24")
     end)
 
+    it("takes the language, the task and the beam that its folder sets, unless it is told others", function()
+        local model, plain = on_host(), { language = "ja", translate = false, beam = 1, guards = false }
+        local set = { language = "de", translate = true, beam = 2, guards = false }
+        local forced = { { 1, model.tokenizer.special.de }, { 2, model.tokenizer.special.translate } }
+        for _, settings in ipairs({ { language = "German", task = "translate" }, { forced_decoder_ids = forced } }) do
+            local own = nerv.pretrained(
+                changed("generation_config.json", function(it)
+                    it.language, it.task, it.forced_decoder_ids =
+                        settings.language, settings.task, settings.forced_decoder_ids
+                    it.num_beams = 2
+                end),
+                { device = "host" }
+            )
+            assert.same(model:transcribe(chirp(), set), own:transcribe(chirp(), { guards = false }))
+            assert.same(model:transcribe(chirp(), plain), own:transcribe(chirp(), plain))
+        end
+        assert.are_not.equal(model:transcribe(chirp(), set).text, model:transcribe(chirp(), plain).text)
+    end)
+
+    it("keeps and checks the settings of a processor", function()
+        local function with_rate(rate)
+            local path = changed(
+                "processor_config.json",
+                function(it) it.feature_extractor = { sampling_rate = rate } end
+            )
+            os.remove(path .. "/preprocessor_config.json")
+            return path
+        end
+        local path, saved = with_rate(16000), support.scratch_folder()
+        nerv.pretrained(path, { device = "host" }):save(saved)
+        assert.same(Folder(path):json("processor_config.json"), Folder(saved):json("processor_config.json"))
+        raises(function() nerv.pretrained(with_rate(8000)) end, "sampling_rate must be 16000")
+    end)
+
+    it("warns of stored layers that its configuration leaves out", function()
+        local path = changed("config.json", function(it) it.decoder_layers = 1 end)
+        assert.matches("decoder_layers leaves out", support.nerv("-e", ("nerv.pretrained(%q)"):format(path)).err)
+    end)
+
     it("names neither a language nor a task to a model of English", function()
         local model = nerv.pretrained(changed("generation_config.json", function(it) it.is_multilingual = false end))
         local special = model.tokenizer.special
@@ -415,6 +454,9 @@ describe("Whisper's folder", function()
         { "config.json", "encoder_attention_heads", 3, "does not divide d_model" },
         { "preprocessor_config.json", "hop_length", 100, "hop_length must be 160" },
         { "generation_config.json", "suppress_tokens", { 9999 }, "suppress_tokens must be a list of labels" },
+        { "generation_config.json", "repetition_penalty", 1.2, "repetition_penalty must be 1" },
+        { "generation_config.json", "language", "klingon", 'no token for the language "klingon"' },
+        { "config.json", "architectures", { "WhisperForAudioClassification" }, "the architecture must be" },
         { "tokenizer.json", "added_tokens", {}, "the tokenizer lacks <|endoftext|>" },
     }) do
         it("is refused for its " .. case[2], function()
@@ -467,6 +509,11 @@ describe("the commands, with Whisper", function()
         support.write_file(text, "東京é 京\n")
         local written = support.nerv("align", MODEL, sound, text, "--language=ja", "--format=vtt").out
         assert.matches("\n東京é 京\n", written, 1, true)
+    end)
+
+    it("refuse to align words with an empty recording", function()
+        local _, empty, text = files()
+        assert.matches("the recording is empty", support.nerv("align", MODEL, empty, text).err)
     end)
 
     it("refuse the options of the other kind of model", function()

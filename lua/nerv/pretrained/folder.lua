@@ -23,6 +23,7 @@ local DESCRIPTIONS = {
     "merges.txt",
     "normalizer.json",
     "preprocessor_config.json",
+    "processor_config.json",
     "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer_config.json",
@@ -104,6 +105,30 @@ function Folder:settings(file, rules, defaults)
         found[key] = checks.value(("pretrained: %s: %s"):format(self.name, file), key, value, rules[key])
     end
     return found
+end
+
+---Where the settings for audio are. Since version 5, transformers saves them inside a processor's own.
+---@return string|string[] file as `settings` takes it
+function Folder:audio_file()
+    return self:find("preprocessor_config.json") and "preprocessor_config.json"
+        or { "processor_config.json", "feature_extractor" }
+end
+
+---The first of config.json's `architectures`, which must be one of these.
+---@param ... string
+---@return string?
+function Folder:architecture(...)
+    local name = self:settings("config.json", { architectures = checks.table }, { architectures = {} }).architectures[1]
+    if name == nil then return nil end
+    return checks.value(("pretrained: %s: config.json"):format(self.name), "the architecture", name, Folder.only(...))
+end
+
+---Warns if there is a tensor of a layer beyond those that a setting counts.
+---@param key string of such a tensor
+---@param setting string
+function Folder:warn_of_further_layers(key, setting)
+    if not self:has(key) then return end
+    nerv.warning("pretrained: %s: config.json's %s leaves out some of the stored layers", self.name, setting)
 end
 
 ---@private

@@ -34,7 +34,6 @@ local MODEL = {
     hidden_dropout = { checks.fraction, 0.1 },
     activation_dropout = { checks.fraction, 0.1 },
     final_dropout = { checks.fraction, 0.1 },
-    architectures = { checks.table, {} },
 }
 local CLASSES = checks.rule(
     "a whole number from 1 to 2^20",
@@ -58,12 +57,6 @@ local function read(folder, file, settings, found)
     return found
 end
 
--- Since version 5, transformers saves a processor's settings for audio inside its own.
-local function audio_settings(folder, config)
-    if folder:find("preprocessor_config.json") then return read(folder, "preprocessor_config.json", AUDIO, config) end
-    return read(folder, { "processor_config.json", "feature_extractor" }, AUDIO, config)
-end
-
 ---@param folder nerv.ModelFolder
 ---@return table config the settings under their own names, and `has_head`
 return function(folder)
@@ -77,11 +70,12 @@ return function(folder)
         end
     end
     local family = folder.config.model_type == "hubert" and "Hubert" or "Wav2Vec2"
-    local known = Folder.only(family .. "ForCTC", family .. "Model", family .. "ForPreTraining")
-    local architecture = config.architectures[1]
-    if architecture ~= nil then
-        checks.value(("pretrained: %s: config.json"):format(folder.name), "the architecture", architecture, known)
-    end
+    local architecture = folder:architecture(family .. "ForCTC", family .. "Model", family .. "ForPreTraining")
     config.has_head = architecture == family .. "ForCTC" or architecture == nil and folder:has("lm_head.weight")
-    return audio_settings(folder, config.has_head and read(folder, "config.json", HEAD, config) or config)
+    return read(
+        folder,
+        folder:audio_file(),
+        AUDIO,
+        config.has_head and read(folder, "config.json", HEAD, config) or config
+    )
 end

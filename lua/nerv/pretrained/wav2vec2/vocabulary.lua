@@ -4,6 +4,7 @@ local checks = require("nerv.checks")
 local class = require("nerv.class")
 local errors = require("nerv.errors")
 local native = require("nerv.native")
+local nerv = require("nerv.namespace")
 require("nerv.tokenizer")
 
 local function content_of(token) return type(token) == "table" and token.content or token end
@@ -56,12 +57,15 @@ return function(folder, classes)
     for _, role in ipairs({ "pad_token", "unk_token", "word_delimiter_token" }) do
         usual[content_of(settings[role])] = DEFAULTS[role]
     end
+    local unnamed = 0
     for label = 0, classes - 1 do
+        unnamed = unnamed + (type(tokens[label]) == "string" and 0 or 1)
         local token = type(tokens[label]) == "string" and tokens[label] or ("<unused%d>"):format(label)
         token = usual[token] or settings.do_lower_case and native.words.lower(token) or token
         blank = token == DEFAULTS.pad_token and label or blank
         lines[label + 1] = ("%s %d\n"):format(token, label)
     end
     local where = ("pretrained: %s: vocab.json"):format(folder.name)
+    if unnamed > 0 then nerv.warning("%s has no token for %d of the model's %d labels", where, unnamed, classes) end
     return errors.as(where, class.built_in("nerv.Tokenizer")._parse, table.concat(lines), "characters"), blank
 end

@@ -72,5 +72,7 @@ return function(folder, config, to)
     for k = 1, config.num_hidden_layers do
         block(from, to, "block" .. k, "encoder.layers." .. k - 1, config)
     end
+    local further = ("%sencoder.layers.%d.final_layer_norm.weight"):format(prefix, config.num_hidden_layers)
+    folder:warn_of_further_layers(further, "num_hidden_layers")
     if config.has_head then linear(from, to, "head.affine", "lm_head", config.vocab_size, width) end
 end

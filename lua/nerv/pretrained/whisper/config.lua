@@ -18,6 +18,7 @@ local SIZES = {
 ---@param folder nerv.ModelFolder
 ---@return table config with transformers' names and defaults
 return function(folder)
+    folder:architecture("WhisperForConditionalGeneration", "WhisperModel")
     local rules, defaults = {}, {}
     local function add(name, default, rule)
         rules[name], defaults[name] = rule or folder.only(default), default
@@ -44,6 +45,6 @@ return function(folder)
     add("n_fft", 400)
     add("hop_length", 160)
     add("feature_size", config.num_mel_bins)
-    folder:settings("preprocessor_config.json", rules, defaults)
+    folder:settings(folder:audio_file(), rules, defaults)
     return config
 end

@@ -15,6 +15,7 @@ local parameters = require("nerv.nn.parameters")
 local read_config = require("nerv.pretrained.whisper.config")
 local rules_of = require("nerv.pretrained.whisper.rules")
 local search = require("nerv.pretrained.whisper.search")
+local task_of = require("nerv.pretrained.whisper.task")
 local tensors = require("nerv.pretrained.whisper.tensors")
 
 ---@class nerv.Whisper: nerv.PretrainedModel
@@ -28,6 +29,7 @@ local tensors = require("nerv.pretrained.whisper.tensors")
 ---@field _is_int8 boolean
 ---@field _frame_seconds number between the encoder's frames
 ---@field _window_seconds number
+---@field _defaults table the options that its folder sets
 ---@field _params nerv.MatrixParam[]
 ---@field _packed nerv.WhisperWeights?
 ---@overload fun(folder: nerv.ModelFolder, options: nerv.PretrainedOptions): nerv.Whisper
@@ -36,6 +38,10 @@ local Whisper = class.internal("nerv.Whisper")
 local WHISPER = class.rule("nerv.Whisper")
 local RATE, FRAME_SAMPLES = 16000, 320
 local BATCH, MOST_BEAM = { host = 4, cuda = 16 }, 64
+local BEAM = checks.rule(
+    "a whole number from 1 to " .. MOST_BEAM,
+    function(beam) return checks.count.accepts(beam) and beam <= MOST_BEAM end
+)
 
 local function matrices_of(params)
     local matrices = {}
@@ -57,6 +63,7 @@ function Whisper:__init(folder, options)
     end
     self.tokenizer = Tokenizer(folder, config.vocab_size)
     self._rules = rules_of.read(folder, config, self.tokenizer.special, matrix.class(options.device, "Float"))
+    self._defaults = task_of(folder, self._rules, BEAM)
     self.languages = #self._rules.languages > 0 and { unpack(self._rules.languages) } or { "en" }
     self._folder, self._config, self._is_int8 = folder, config, options.precision == "int8"
     self._precision = not self._is_int8 and options.precision or "fp32"
@@ -159,10 +166,6 @@ end
 ---@field carry_text boolean? each window of a long recording is prompted with the text before it
 ---@field batch integer? the short recordings that are heard at once
 
-local BEAM = checks.rule(
-    "a whole number from 1 to " .. MOST_BEAM,
-    function(beam) return checks.count.accepts(beam) and beam <= MOST_BEAM end
-)
 local TASK = { rate = checks.count, language = checks.string, translate = checks.flag }
 local OPTIONS = { prompt = checks.string, beam = BEAM, batch = checks.count }
 for _, name in ipairs({ "timestamps", "words", "guards", "carry_text" }) do
@@ -173,7 +176,10 @@ for name, rule in pairs(TASK) do
 end
 
 local function checked_options(model, given)
-    local defaults = { rate = RATE, beam = 1, guards = true, batch = BATCH[model.net.device] }
+    local defaults = { rate = RATE, guards = true, batch = BATCH[model.net.device] }
+    for name, value in pairs(model._defaults) do
+        defaults[name] = value
+    end
     local options = checks.options("transcribe", given, OPTIONS, defaults)
     rules_of.require_possible("transcribe", model._rules, options)
     return options

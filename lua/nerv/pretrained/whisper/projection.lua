@@ -18,7 +18,7 @@ local nerv = require("nerv.namespace")
 
 ---@class nerv.ProjectionOperands
 ---@field bias nerv.Matrix? added besides its own
----@field rounded nerv.Matrix? the residual stream as BFloat16: one that adds writes it too, and another reads it for `x`
+---@field rounded nerv.Matrix? the residual stream as BFloat16: one that adds writes it, and another reads it for `x`
 ---@field cache nerv.Matrix? its rows at `places` also get the result's last columns
 ---@field places nerv.Matrix?
 

@@ -4,6 +4,7 @@ local Decoder = require("nerv.pretrained.whisper.decoder")
 local Script = require("nerv.pretrained.whisper.script")
 local class = require("nerv.class")
 local cuda = require("nerv.cuda")
+local errors = require("nerv.errors")
 local native = require("nerv.native")
 local report = require("nerv.transcribe.report")
 local rules_of = require("nerv.pretrained.whisper.rules")
@@ -254,6 +255,9 @@ function Recognizer:find_times(recording, text, listener)
     local memory = model:_listen({ { features = model:_features(model:_samples(excerpt)) } })
     job.language = job.language or model:_languages(memory)[1].best
     local labels = script_of():take_rest()
+    if labels[1] and start + excerpt.seconds == 0 then
+        errors.raise("the recording is empty, but the transcript is not")
+    end
     local what = start == 0 and "the transcript" or "what is left of the transcript for the last window"
     model:_require_room(what, #rules_of.prefix(model._rules, job) + #labels)
     append(job.words, words.timed(model, memory, job, labels, start, excerpt.seconds))

@@ -57,6 +57,10 @@ end
 function tensors.read(folder, config)
     local prefix, read = folder:has("encoder.conv1.weight") and "" or "model.", {}
     tensors.each(config, function(key, shape) read[key] = folder:stored(prefix .. key, shape) end)
+    for _, side in ipairs({ "encoder", "decoder" }) do
+        local setting = side .. "_layers"
+        folder:warn_of_further_layers(("%s%s.layers.%d.fc1.weight"):format(prefix, side, config[setting]), setting)
+    end
     return function(params)
         local by_id = {}
         for _, param in ipairs(params) do

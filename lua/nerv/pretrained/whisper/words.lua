@@ -9,6 +9,7 @@ local search = require("nerv.pretrained.whisper.search")
 local words = {}
 
 local MEDIAN_FRAMES = 7
+local LONGEST_WORD_SECONDS = 2
 local UNSPACED = { zh = true, yue = true, ja = true, th = true, lo = true, my = true }
 
 ---Of each row's neighbours. It sorts shifted copies by exchanges, with the ends repeated.
@@ -98,6 +99,10 @@ function words.timed(model, memory, task, labels, start, seconds)
         end
         local word = { word = text, confidence = sum / (span.last - span.first + 1), _is_joined = span.is_joined }
         word.start, word.stop = start + starts[span.first] * step, start + starts[span.last + 1] * step
+        -- A longer one has taken in a pause, which is likelier before a sentence than within one.
+        local opens = not found[1] or found[#found].word:find("%p$") and not text:find("%p$")
+        if opens then word.start = math.max(word.start, word.stop - LONGEST_WORD_SECONDS) end
+        word.stop = math.min(word.stop, word.start + LONGEST_WORD_SECONDS)
         found[#found + 1] = text ~= "" and word or nil
     end
     return found
