@@ -48,6 +48,7 @@ function errors.describe(value)
     local kind = type(value)
     if kind == "string" and #value <= 40 then return '"' .. value .. '"' end
     if kind == "number" or kind == "boolean" or kind == "nil" then return tostring(value) end
+    if kind == "cdata" then return "a cdata, such as a traced number, which x:get(0, 0) reads" end
     local class = kind == "table" and getmetatable(value)
     if type(class) == "table" and rawget(class, "__describe") then return class.__describe(value) end
     return "a " .. (type(class) == "table" and rawget(class, "__typename") or kind)

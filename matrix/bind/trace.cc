@@ -12,8 +12,8 @@ namespace {
 // LuaJIT's type code for the FFI's objects, which a traced number is one of.
 constexpr int kCdata = 10;
 
-constexpr std::string_view kAskOnly[] = {"nrow",     "ncol",  "stride", "dim",  "is_matrix",
-                                         "is_freed", "watch", "place",  "unset"};
+constexpr std::string_view kAskOnly[] = {"nrow",     "ncol",  "stride", "dim",   "is_matrix",
+                                         "is_freed", "watch", "place",  "unset", "learned"};
 constexpr std::string_view kViews[] = {"rows", "cols"};
 
 struct Tracing {
@@ -24,13 +24,55 @@ struct Tracing {
 
 thread_local Tracing tracing;
 
-bool is_learned(lua_State* L, int at) {
+struct Corner {
+    Index row, col;
+};
+
+std::optional<Corner> place_within(const Matrix& part, const Matrix& whole) {
+    if (whole.freed() || part.block() != whole.block() || part.type() != whole.type() || whole.empty()) return {};
+    const auto address = [](const Matrix& m) { return static_cast<const std::byte*>(m.unordered_view().data); };
+    const Index offset = (address(part) - address(whole)) / size_of(part.type());
+    const Corner corner{offset / whole.stride(), offset % whole.stride()};
+    const bool fits = offset >= 0 && (part.nrow() == 1 || part.stride() == whole.stride()) &&
+                      corner.row + part.nrow() <= whole.nrow() && corner.col + part.ncol() <= whole.ncol();
+    return fits ? std::optional(corner) : std::nullopt;
+}
+
+// Pushes the learned matrix that the value is, or is a view of, if there is one.
+std::optional<Corner> push_learned(lua_State* L, int at) {
+    const MatrixBox* box = box_at<MatrixBox>(L, at);
+    if (box == nullptr || !box->matrix) return {};
+    luaL_checkstack(L, 3, nullptr);
     lua_getfield(L, kModuleState, "learned matrices");
     lua_pushvalue(L, at);
     lua_rawget(L, -2);
-    const bool found = !lua_isnil(L, -1);
-    lua_pop(L, 2);
+    const bool is_whole = !lua_isnil(L, -1);
+    lua_pop(L, 1);
+    if (is_whole) return lua_pop(L, 1), lua_pushvalue(L, at), Corner{};
+    const Matrix& part = *box->matrix;
+    if (part.sharers() == 1 || part.freed() || part.empty()) return lua_pop(L, 1), std::nullopt;
+    for (lua_pushnil(L); lua_next(L, -2) != 0;) {
+        lua_pop(L, 1);
+        const MatrixBox* whole = box_at<MatrixBox>(L, lua_gettop(L));
+        const auto corner = whole != nullptr && whole->matrix ? place_within(part, *whole->matrix) : std::nullopt;
+        if (corner) return lua_remove(L, -2), corner;
+    }
+    return lua_pop(L, 1), std::nullopt;
+}
+
+bool is_learned(lua_State* L, int at) {
+    const bool found = push_learned(L, at).has_value();
+    if (found) lua_pop(L, 1);
     return found;
+}
+
+// whole, row, col, is_row = learned(value), or nothing
+int learned(Call& call) {
+    const std::optional<Corner> corner = tracing.on ? push_learned(call.L, 1) : std::nullopt;
+    if (!corner) return 0;
+    call.push(corner->row);
+    call.push(corner->col);
+    return 3 + call.push(call.is_row(1));
 }
 
 // A traced value, a matrix that stands for one, or a plain list with either in it.
@@ -86,10 +128,14 @@ int watch(Call& call) {
 }
 
 const Bindings kRegistered([] {
-    define("trace", {{"set_tracer", set_tracer}, {"set_on", set_on}, {"watch", watch}, {"forget", [](Call&) {
-                                                                                            tracing.watched.clear();
-                                                                                            return 0;
-                                                                                        }}});
+    define("trace", {{"set_tracer", set_tracer},
+                     {"set_on", set_on},
+                     {"learned", learned},
+                     {"watch", watch},
+                     {"forget", [](Call&) {
+                          tracing.watched.clear();
+                          return 0;
+                      }}});
 });
 
 }  // namespace

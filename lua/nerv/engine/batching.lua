@@ -22,6 +22,19 @@ local function layout_among(...)
     end
 end
 
+---The layout whose rows a value has, if `nn.across` gave them. The first operand of an op decides.
+local function origin_of(node)
+    local waiting, is_seen = { node }, {}
+    while waiting[1] do
+        local own = table.remove(waiting)
+        if own.came_across and own.height == node.height then return own.came_across end
+        for k = is_seen[own] and 0 or #own.inputs, 1, -1 do
+            waiting[#waiting + 1] = not own.inputs[k].layout and own.inputs[k] or nil
+        end
+        is_seen[own] = true
+    end
+end
+
 -- Rows of the whole batch, which `nn.across` gave, go back to their utterances. Any other value without a layout would
 -- be each utterance's whole result.
 local function as_batch(results, layout, went_across)
@@ -29,8 +42,9 @@ local function as_batch(results, layout, went_across)
         local node = trace.node_of(result)
         if not node or node.layout then return result end
         if not went_across then trace.unbatched() end
-        if node.height ~= layout:total() then return result end
-        return shapes.joined({ node }, layout)
+        node = trace.operand("its result", node)
+        local rows = origin_of(node) or node.height == layout:total() and layout
+        return rows and shapes.joined({ node }, rows) or result
     end)
 end
 
@@ -137,7 +151,10 @@ function batching.across(x)
     node = wholes and (wholes[node] or node) or trace.operand("nn.across", x)
     if current.stays_batched then errors.raise("nn.across: a stream has no batch") end
     current.crossings = (current.crossings or 0) + 1
-    return node.layout and shapes.slice(node, 0, 0, node.layout:total(), node.width) or node
+    if not node.layout then return node end
+    local rows = shapes.slice(node, 0, 0, node.layout:total(), node.width)
+    rows.came_across = node.layout
+    return rows
 end
 
 return batching

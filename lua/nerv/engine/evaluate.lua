@@ -83,7 +83,8 @@ function evaluate.read(node)
     end
     current.has_read = true
     if not node.value then trace.within(nil, evaluate_up_to, node) end
-    return node.value
+    -- A parameter's own memory would stand for the parameter again.
+    return native.trace.learned(node.value) and trace.within(nil, node.value.clone, node.value) or node.value
 end
 
 return evaluate

@@ -19,8 +19,8 @@ local function is_matrix(x) return trace.node_of(x) or native.core.is_matrix(x) 
 
 local function shaped_like(model, node) return type(model) == "cdata" and scalar(node) or node end
 
--- Each leaf becomes a node of its own, so that another use of the same matrix is a constant. A parameter's node is what
--- its layer finds while the function runs.
+-- Each leaf becomes a node of its own, so that the script's other uses of the same matrix are constants. A layer that
+-- has the leaf as a parameter finds that node while the function runs.
 local function as_variables(where, first)
     local current, variables, hidden, learned = trace.current, {}, {}, {}
     for values, param in pairs(current.learned) do
@@ -40,10 +40,10 @@ local function as_variables(where, first)
         end
         local variable = trace.like(x, access.SAME, { x })
         variable.varies, variables[#variables + 1] = true, variable
-        if not is_param then return shaped_like(leaf, variable) end
-        table.insert(hidden, 1, { leaf.trans, current.variables[leaf.trans] })
-        current.variables[leaf.trans], learned[leaf.trans] = variable, leaf
-        return leaf
+        local values = is_param and leaf.trans or leaf
+        table.insert(hidden, 1, { values, current.variables[values] })
+        current.variables[values], learned[values] = variable, is_param and leaf or learned[values]
+        return is_param and leaf or shaped_like(leaf, variable)
     end)
     if not variables[1] then
         errors.raise(
@@ -152,8 +152,26 @@ function nerv.compile(f)
     checks.value("compile", "the argument", f, checks.callback)
     local runner = Runner()
     local function traced(leaf) return native.core.is_matrix(leaf) and trace.borrowed(leaf) or leaf end
-    local function record(...) return trace.call_script(f, tree.unpack(tree.changed(tree.pack(...), traced))) end
-    return function(...) return runner:call({ wants_speed = true }, record, ...) end
+    -- `f` gets copies of the tables that hold matrices, so what it writes there is carried back.
+    local function record(...)
+        local given = tree.pack(...)
+        local arguments = tree.changed(given, traced)
+        local find_writes = tree.watch(given, arguments)
+        local results = tree.pack(trace.call_script(f, tree.unpack(arguments)))
+        local places, values = find_writes()
+        return function(written)
+            for k, place in ipairs(places) do
+                place.table[place.key] = written[k]
+            end
+        end,
+            values,
+            tree.unpack(results)
+    end
+    local function finish(write, values, ...)
+        write(values)
+        return ...
+    end
+    return function(...) return finish(runner:call({ wants_speed = true }, record, ...)) end
 end
 
 -- Its inputs are the result, and then the arguments that are traced.

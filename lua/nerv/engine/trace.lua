@@ -204,7 +204,16 @@ function trace.borrowed(m)
     local current = trace.current
     if current.learned[m] then return trace.param(current.learned[m]) end
     if current.borrowed[m] then return current.borrowed[m] end
+    local whole, row, col, is_row = native.trace.learned(m)
     current.has_borrowed = true
+    if whole then
+        local part = trace
+            .param(current.learned[whole]) --[[@as any]]
+            :rows(row, row + m:nrow())
+            :cols(col, col + m:ncol())
+        part.is_row = is_row
+        return part
+    end
     local memory = native.trace.watch(m)
     if not memory then return trace.input(m:clone()) end
     local node = trace.input(m)
@@ -370,10 +379,10 @@ end
 ---@return nerv.Node[] parts of which the last is the result
 function trace.parts_of(node)
     local own, input, parts = node.trace, node.inputs[1], {}
-    local nodes, path, takes_literals, successor = own.nodes, own.path, own.takes_literals, input.successor
-    own.nodes, own.path, own.takes_literals, input.successor = parts, node.path, true, false
+    local nodes, path, takes_literals = own.nodes, own.path, own.takes_literals
+    own.nodes, own.path, own.takes_literals = parts, node.path, true
     trace.within(own, node.op.parts, input, unpack(node.settings))
-    own.nodes, own.path, own.takes_literals, input.successor = nodes, path, takes_literals, successor
+    own.nodes, own.path, own.takes_literals = nodes, path, takes_literals
     return parts
 end
 

@@ -56,6 +56,41 @@ function tree.map(value, change) return map(value, change, nil, false, {}) end
 ---@return any
 function tree.changed(value, change) return map(value, change, nil, true, {}) end
 
+---Keeps an eye on what `changed` has made of some tables.
+---@param original any
+---@param copy any
+---@return fun(): { table: table, key: any }[], any[] find_writes gives the originals' places, and the new values
+function tree.watch(original, copy)
+    local copies = {}
+    local function note(from, to)
+        if rawequal(from, to) or not tree.is_branch(from) then return end
+        local before = {}
+        for key, value in pairs(to) do
+            before[key] = value
+            note(from[key], value)
+        end
+        table.insert(copies, { from, to, before })
+    end
+    note(original, copy)
+    return function()
+        local places, values = {}, {}
+        for _, noted in ipairs(copies) do
+            local from, to, before = unpack(noted)
+            local function add(key)
+                places[#places + 1] = { table = from, key = key }
+                values[#places] = to[key]
+            end
+            for _, key in ipairs(tree.keys(to)) do
+                if not rawequal(to[key], before[key]) then add(key) end
+            end
+            for key in pairs(before) do
+                if type(to[key]) == "nil" then add(key) end
+            end
+        end
+        return places, values
+    end
+end
+
 ---@param value any
 ---@return any[] leaves in the order in which `map` meets them
 function tree.leaves(value)

@@ -150,10 +150,12 @@ function linalg.distances(a, b, options)
     return (operands.results(a, native.linalg.distances(p, q, metric ~= "euclidean")))
 end
 
+local function needs_tracing(m) return operands.is_traced(m) or native.trace.learned(m) end
+
 for name in ("solve inv lstsq pinv logdet cholesky qr eigh svd"):gmatch("%S+") do
     local plain = linalg[name]
     linalg[name] = function(a, b)
-        local is_traced = operands.is_traced(a) or operands.is_traced(b)
+        local is_traced = needs_tracing(a) or needs_tracing(b)
         return (is_traced and require("nerv.engine.rules.linalg")[name] or plain)(a, b)
     end
 end

@@ -137,10 +137,10 @@ end
 local function is_traced(net, x)
     if not trace.current then return false end
     for _, leaf in ipairs(tree.leaves(x)) do
-        if trace.node_of(leaf) or trace.current.learned[leaf] then return true end
+        if trace.node_of(leaf) or native.trace.learned(leaf) then return true end
     end
     for _, param in ipairs(net:params()) do
-        if param.trans and trace.current.learned[param.trans] then return true end
+        if trace.current.learned[param.trans] or trace.current.variables[param.trans] then return true end
     end
     return false
 end

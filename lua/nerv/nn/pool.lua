@@ -15,7 +15,7 @@ local STATISTIC = checks.one_of("mean", "max", "mean_std")
 
 local pooling = built_in("pool", {}, nil, function(self, given)
     local x = trace.operand("nn.pool", given)
-    -- The mean of nothing is NaN, which would reach every weight.
+    -- Its label would teach nothing true.
     if self.training and (x.layout and x.layout:shortest() or x.height) == 0 then
         errors.raise("an utterance has no frames to pool; leave out those that are too short for the layers before")
     end

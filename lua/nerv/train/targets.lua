@@ -123,6 +123,9 @@ end
 
 local function for_built_in(where, net, loss, output, batch)
     local layout, given = output.layout, batch.target
+    if not (layout or checks.matrix.accepts(given)) then
+        errors.raise("%s: the output, %s, has no rows for each utterance", where, errors.describe(output))
+    end
     if not layout then return trace.input(given, matrix.class(net.device, "Float")) end
     local is_list = inputs.is_list(batch.input)
     if loss._per_utterance then

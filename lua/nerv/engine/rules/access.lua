@@ -88,10 +88,12 @@ for name in ("copy_to copy_toh copy_tod"):gmatch("%S+") do
     end
 end
 
+-- The script gets a name for the contents, and ops take those, so a later fill changes nothing that they have read.
 function methods.create(given)
     local blank = broadcast.filled(0, trace.operand("create", given))
-    blank.is_blank = true
-    return blank
+    local name = trace.like(blank, access.SAME, { blank })
+    name.successor, blank.is_blank = blank, true
+    return name
 end
 
 local function random_op(name)
@@ -102,7 +104,7 @@ end
 local UNIFORM, NORMAL = random_op("uniform"), random_op("normal")
 access.UNIFORM = UNIFORM
 
--- What `x:create()` gives may be filled, since no gradient needs its zeros. Its name then stands for the new contents.
+-- What `x:create()` gives may be filled, until a view has been taken of it.
 local FILLS = {
     fill = function(x, value) return broadcast.expanded(elementwise.apply("add", broadcast.filled(0, x), value), x) end,
     scatter_add_rows = shapes.scattered,
@@ -123,7 +125,7 @@ local FILLS = {
 for name, filled in pairs(FILLS) do
     methods[name] = function(x, ...)
         local contents = getmetatable(x) == trace.Value and trace.operand(name, x)
-        if not (contents and x.is_blank and contents.is_blank) then
+        if not (contents and x.successor and contents.is_blank) then
             return forms.writing(name, ("y = x:create():%s(...)"):format(name), x, ...)
         end
         x.successor = filled(contents, ...)

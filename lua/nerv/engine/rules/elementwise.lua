@@ -63,7 +63,8 @@ local ROWS = {
     atan2 = {
         2,
         function(g, _, a, b)
-            local scaled = over(g, times(a, a) + times(b, b))
+            local square = times(a, a) + times(b, b)
+            local scaled = over(g, square:where(square, 1))
             return times(scaled, b), -times(scaled, a)
         end,
     },

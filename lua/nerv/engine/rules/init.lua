@@ -37,13 +37,15 @@ end
 
 function Value.__describe(x) return "a traced " .. trace.describe(x) end
 
+shapes.functions.index = access.index
+
 local function binding_named(name)
     for _, bindings in pairs(native) do
         if type(bindings[name]) == "function" then return bindings[name] end
     end
 end
 
-local function as_traced(argument) return trace.current.learned[argument] and trace.borrowed(argument) or argument end
+local function as_traced(argument) return native.trace.learned(argument) and trace.borrowed(argument) or argument end
 
 local function take(name, ...)
     local rule, arguments = methods[name] or shapes.functions[name], tree.changed(tree.pack(...), as_traced)

@@ -68,6 +68,9 @@ end
 local function down_columns(statistic, x)
     local layout = x.layout
     local Class = result_class("col" .. statistic, statistic, x, layout and layout:shortest() or x.height)
+    -- In a step, the NaN of an utterance without frames would reach every weight.
+    local avoids_nan = statistic == "mean" and trace.current.learns
+    if avoids_nan and not layout and x.height == 0 then statistic = "sum" end
     if not layout then return trace.node(DOWN_COLUMNS[statistic], { x }, 1, x.width, Class) end
     if not trace.is_wide(Class) then trace.unbatched() end
     batching.note_spanning(true)
@@ -75,7 +78,8 @@ local function down_columns(statistic, x)
     if WITHIN_UTTERANCES[statistic] then return broadcast.by_utterance(WITHIN_UTTERANCES[statistic], x) end
     local sums = broadcast.utterance_sums(x)
     if statistic == "sum" then return sums end
-    return sums / trace.node(elementwise.CAST, { layout:lengths() }, sums.layout, 1, Class)
+    local lengths = trace.node(elementwise.CAST, { layout:lengths() }, sums.layout, 1, Class)
+    return sums / (avoids_nan and lengths:max_elem(trace.constant(1, Class)) or lengths)
 end
 
 -- A number would be a double, so no sum overflows a narrow type here either.

@@ -44,7 +44,12 @@ function PACK.gradient(g, _, x) return utterances.padded(g, x.layout) end
 function utterances.as_batch(x, record)
     if x.layout then return record(x, x.layout) end
     local layout = layouts.lone(x.height, matrix.device_of(x.Class))
+    -- This batch is no value of an outer function's, which one that takes utterances in turn must refuse.
+    local current = trace.current
+    local utterance = current.utterance
+    current.utterance = nil
     local y = record(shapes.relabelled(x, layout), layout)
+    current.utterance = utterance
     return shapes.relabelled(y, y.height)
 end
 
