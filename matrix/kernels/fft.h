@@ -27,10 +27,11 @@ struct RealFftOf {
 template <class Real>
 struct ChirpOf {
     using Fft = RealFftOf<Real>;
+    using Root = Fft::Root;
 
     Fft padded;
-    const typename Fft::Root* chirp;   ///< exp(-pi i k k / n), for each k below n
-    const typename Fft::Root* filter;  ///< the transform of its conjugate, mirrored about 0, over the number of points
+    const Root* chirp;   ///< exp(-pi i k k / n), for each k below n
+    const Root* filter;  ///< the transform of its conjugate, mirrored about 0, over the number of points
 
     /// They lie in that order after the table of the real transform of 2 n points.
     static constexpr ChirpOf after(Fft fft, int padded_size) {

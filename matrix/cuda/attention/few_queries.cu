@@ -1,5 +1,7 @@
 // Attention of a few queries to many keys, as in a step of a decoder. Its time is that of reading the keys and the
 // values. A block takes one head of one query through a share of them, and a second kernel joins the shares.
+#include <bit>
+
 #include "cuda/attention/blocks.cuh"
 #include "cuda/group.cuh"
 
@@ -58,7 +60,7 @@ public:
     }
 
     __device__ bool still_holds(const Pairings& pairings) const {
-        return __all_sync(~0U, has_query_ && bound_ == bound_now(pairings));
+        return __all_sync(~0U, static_cast<int>(has_query_ && bound_ == bound_now(pairings))) != 0;
     }
 
     Span rows;
@@ -226,7 +228,7 @@ bool try_in(const Attention& kernel) {
     const int packs = kernel.width() / kPackSize<T>;
     const std::uint32_t alignments = kernel.q.alignment() | kernel.k.alignment() | kernel.v.alignment();
     if (kernel.width() % kPackSize<T> != 0 || packs > kWarp || alignments % 16 != 0) return false;
-    const int team_size = packs <= 8 ? 8 : packs <= 16 ? 16 : kWarp;
+    const int team_size = static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(packs, 8))));
     const unsigned blocks = blocks_of_heads(kernel, kernel.q.nrow);
     const Index turns = kernel.k.nrow / kernel.pairings.count() / (kAhead * kThreads / team_size);
     const Index wanted = std::min<Index>(turns, kBlocksPerMultiprocessor * multiprocessor_count() / blocks);
