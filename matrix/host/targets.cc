@@ -15,17 +15,20 @@ InstructionSet supported() {
         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
     const bool has_avx512 =
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+    const bool has_amx = __builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8");
+    if (has_avx2 && has_avx512 && has_amx) return InstructionSet::amx;
     if (has_avx2) return has_avx512 ? InstructionSet::avx512 : InstructionSet::avx2;
 #endif
     return InstructionSet::baseline;
 }
 
-// NERV_SIMD=avx2 or none rules out the wider ones, so that one machine can test them all.
+// NERV_SIMD=avx512, avx2 or none rules out the wider ones, so that one machine can test them all.
 InstructionSet allowed() {
     const char* setting = std::getenv("NERV_SIMD");
     const std::string_view widest = setting != nullptr ? setting : "";
     if (widest == "none") return InstructionSet::baseline;
-    return widest == "avx2" ? InstructionSet::avx2 : InstructionSet::avx512;
+    if (widest == "avx2") return InstructionSet::avx2;
+    return widest == "avx512" ? InstructionSet::avx512 : InstructionSet::amx;
 }
 
 }  // namespace

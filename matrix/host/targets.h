@@ -22,7 +22,7 @@
 
 namespace nerv::host {
 
-enum class InstructionSet : std::uint8_t { baseline, avx2, avx512 };
+enum class InstructionSet : std::uint8_t { baseline, avx2, avx512, amx };
 
 /// The widest that the processor has, and that NERV_SIMD allows.
 InstructionSet instruction_set() noexcept;
@@ -32,7 +32,7 @@ template <class Function>
 Function* best_of(Function* baseline, std::type_identity_t<Function*> avx2,
                   std::type_identity_t<Function*> avx512) noexcept {
     const InstructionSet widest = instruction_set();
-    if (avx512 != nullptr && widest == InstructionSet::avx512) return avx512;
+    if (avx512 != nullptr && widest >= InstructionSet::avx512) return avx512;
     return avx2 != nullptr && widest != InstructionSet::baseline ? avx2 : baseline;
 }
 

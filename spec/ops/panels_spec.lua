@@ -27,9 +27,14 @@ describe("a product with packed panels", function()
     end)
 
     it("gives a row the same bits among many as alone", function()
-        local x, exact = Float(200, 700):normal(), Float(700, 600):normal()
-        for _, weights in ipairs({ exact, exact:to(nerv.MMatrixHalf):to(Float), exact:round() }) do
-            local packed = panels.pack(weights, false)
+        local x, exact = Float(200, 701):normal():cols(1, 701), Float(700, 600):normal()
+        for _, packed in ipairs({
+            panels.pack(exact, false),
+            panels.pack(exact:to(nerv.MMatrixHalf):to(Float), false),
+            panels.pack(exact:round(), false),
+            panels.pack(exact, false, 1, "bf16"),
+            panels.pack(exact, false, 1, "int8"),
+        }) do
             local all = panels.multiply(Float(200, 600), x, packed)
             for _, row in ipairs({ 0, 101, 199 }) do
                 local alone = panels.multiply(Float(1, 600), x:rows(row, row + 1), packed)
@@ -51,7 +56,7 @@ describe("a product with packed panels", function()
 
     for precision, tolerance in pairs({ bf16 = 4e-3, int8 = 1.5e-2 }) do
         it("comes close in " .. precision .. ", whatever the scales of rows and columns, and passes NaN on", function()
-            for _, shape in ipairs({ { 1, 64, 1 }, { 5, 67, 65 }, { 14, 1029, 130 } }) do
+            for _, shape in ipairs({ { 1, 64, 1 }, { 5, 67, 65 }, { 14, 1029, 130 }, { 17, 129, 33 }, { 97, 513, 64 } }) do
                 local nrow, depth, ncol = unpack(shape)
                 local rows, cols = (Float(nrow, 1):normal() * 5):exp(), (Float(1, ncol):normal() * 5):exp()
                 local x, weights = Float(nrow, depth):normal(), Float(depth, ncol):normal()
@@ -66,6 +71,18 @@ describe("a product with packed panels", function()
             end
         end)
     end
+
+    it("is exact in bf16 on small whole numbers, around the sizes of a tile, whatever lies beside the rows", function()
+        for _, nrow in ipairs({ 1, 15, 16, 17, 32, 33, 49 }) do
+            for _, depth in ipairs({ 64, 65, 95, 97, 512, 545 }) do
+                local x = Float(nrow, depth + 2):fill(0 / 0):cols(1, depth + 1)
+                x:copy_from(Float(nrow, depth):normal(0, 9):round())
+                local weights = Float(depth, 70):normal(0, 9):round()
+                local out = panels.multiply(Float(nrow, 70), x, panels.pack(weights, false, 1, "bf16"))
+                assert.equal(0, (out - x * weights):norm())
+            end
+        end
+    end)
 
     it("refuses operands that do not fit", function()
         local packed = panels.pack(Float(4, 65), false)

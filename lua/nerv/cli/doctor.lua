@@ -9,7 +9,7 @@ The status is 1 if something is broken. Having no GPU is not that.
 ]]
 
 -- OpenBLAS's names for its kernels.
-local FALLBACK_CORE, FITTING_CORES = "Prescott", { AVX2 = "Haswell", ["AVX-512"] = "SkylakeX" }
+local FALLBACK_CORE, FITTING_CORES = "Prescott", { AVX2 = "Haswell", ["AVX-512"] = "SkylakeX", AMX = "SkylakeX" }
 
 local function native() return require("nerv.native") end
 

@@ -15,7 +15,7 @@ namespace nerv::bind {
 namespace {
 
 int simd(Call& call) {
-    constexpr std::array kNames{"baseline", "AVX2", "AVX-512"};
+    constexpr std::array kNames{"baseline", "AVX2", "AVX-512", "AMX"};
     return call.push(kNames.at(static_cast<std::size_t>(host::instruction_set())));
 }
 

@@ -34,7 +34,7 @@ SharedLibrary load_with_fitting_kernels() {
     if (core_name == nullptr || std::string_view(core_name()) != "Prescott") return SharedLibrary(kLibrary);
 
     trial.reset();
-    setenv(kCoreVariable, instruction_set() == InstructionSet::avx512 ? "SkylakeX" : "Haswell", 0);
+    setenv(kCoreVariable, instruction_set() >= InstructionSet::avx512 ? "SkylakeX" : "Haswell", 0);
     trial.reset(dlopen(kLibrary, RTLD_LAZY));
     unsetenv(kCoreVariable);
     return SharedLibrary(kLibrary);

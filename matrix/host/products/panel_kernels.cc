@@ -1,5 +1,6 @@
 #include "host/products/panel_kernels.h"
 
+#include "host/products/tiles.h"
 #include "host/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -99,7 +100,7 @@ HWY_INLINE Floats as_pairs(Floats first, Floats second) {
 }
 
 bool pack_cells(Pair* slab, const float* weights, Index depth) {
-    for (Index k = 0; k < depth; k += 2) {
+    for (Index k = 0; k < 2 * cell_rows(Type::BFloat16, depth); k += 2) {
         for (Index col = 0; col < kPanelWidth; col += kLanes) {
             const float* at = weights + k * kPanelWidth + col;
             const __m512i both = _mm512_castps_si512(as_pairs(load(at), load(at + kPanelWidth)).raw);
@@ -114,7 +115,7 @@ bool pack_cells(Pair* slab, const float* weights, Index depth) {
 // In both factors, a number that is not finite makes the scale NaN.
 bool pack_cells(Quad* slab, const float* weights, Index depth) {
     constexpr float kLargest = 127;
-    const Index rows = ceil_div(depth, 4);
+    const Index rows = cell_rows(Type::Byte, depth);
     for (Index col = 0; col < kPanelWidth; col += kLanes) {
         Floats largest = all(1e-30F);
         Floats fault = all(0);
@@ -140,38 +141,50 @@ bool pack_cells(Quad* slab, const float* weights, Index depth) {
     return true;
 }
 
+// The elements from k on of a strip's row, and zeros past its end.
+HWY_INLINE Floats load_within(const float* row, Index k, Index depth) {
+    if (k + kLanes <= depth) return load(row + k);
+    return hn::MaskedLoad(hn::FirstN(kFloats, std::max<Index>(depth - k, 0)), kFloats, row + k);
+}
+
 void round_to_bytes(Strip& strip, Index i) {
     constexpr float kLargest = 255;
-    float* row = strip.values[i];
+    const float* row = strip.rows[i];
+    const Index depth = strip.depth;
     Floats least = all(0);
     Floats most = all(1e-30F);
     Floats fault = all(0);
-    for (Index k = 0; k < strip.depth; k += kLanes) {
-        least = hn::Min(least, load(row + k));
-        most = hn::Max(most, load(row + k));
-        fault += load(row + k) * all(0);
+    for (Index k = 0; k < depth; k += kLanes) {
+        const Floats x = load_within(row, k, depth);
+        least = hn::Min(least, x);
+        most = hn::Max(most, x);
+        fault = hn::MulAdd(x, all(0), fault);
     }
     least = hn::MinOfLanes(kFloats, least);
     const Floats step = (hn::MaxOfLanes(kFloats, most) - least) / all(kLargest);
     // Zero must stay itself: padding is zeros, and so is much of what an activation gives.
     const Floats inverse = all(1) / step;
     const Floats zero = hn::Round(hn::Neg(least) * inverse);
-    for (Index k = 0; k < strip.depth; k += kLanes) {
-        const __m512i whole = _mm512_cvtps_epi32(hn::Max(hn::MulAdd(load(row + k), inverse, zero), all(0)).raw);
-        _mm_storeu_si128(reinterpret_cast<__m128i*>(row + k / 4), _mm512_cvtusepi32_epi8(whole));
+    for (Index k = 0; k < 4 * cell_rows(Type::Byte, depth); k += kLanes) {
+        const Floats scaled = hn::Max(hn::MulAdd(load_within(row, k, depth), inverse, zero), all(0));
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(&strip.values[i][k / 4]),
+                         _mm512_cvtusepi32_epi8(_mm512_cvtps_epi32(scaled.raw)));
     }
     strip.least[i] = -hn::GetLane(zero * step);
     strip.step[i] = hn::GetLane(step + hn::SumOfLanes(kFloats, fault));
 }
 
+void round_to_pairs(Strip& strip, Index i) {
+    const float* row = strip.rows[i];
+    const Index depth = strip.depth;
+    for (Index k = 0; k < 2 * cell_rows(Type::BFloat16, depth); k += 2 * kLanes)
+        store(as_pairs(load_within(row, k, depth), load_within(row, k + kLanes, depth)), &strip.values[i][k / 2]);
+}
+
 void round_strip(Strip& strip, Type type) {
     for (Index i = 0; i < strip.nrow; ++i) {
-        float* row = strip.values[i];
-        if (strip.rows[i] != row) std::copy_n(std::exchange(strip.rows[i], row), strip.depth, row);
-        std::fill(row + strip.depth, row + round_up(strip.depth, 2 * kLanes), 0.0F);
-        if (type == Type::Byte) round_to_bytes(strip, i);
-        for (Index k = 0; k < strip.depth && type == Type::BFloat16; k += 2 * kLanes)
-            store(as_pairs(load(row + k), load(row + k + kLanes)), row + k / 2);
+        type == Type::Byte ? round_to_bytes(strip, i) : round_to_pairs(strip, i);
+        strip.rows[i] = strip.values[i];
     }
 }
 #else
@@ -254,44 +267,57 @@ void sum_rows(Sink out, const Strip& strip, const T* slab, Index cell_rows, Inde
 }
 
 template <class T>
-void multiply_cells(const View& out, const Strip& strip, const T* slab, Index cell_rows, bool adds, Index turn = 0) {
+void sum_strip(Sink out, const Strip& strip, const T* slab, Index cell_rows, Index turn = 0) {
     constexpr std::array kByRows{sum_rows<1, T>, sum_rows<2, T>, sum_rows<3, T>,
                                  sum_rows<4, T>, sum_rows<5, T>, sum_rows<6, T>};
     static_assert(kByRows.size() == kStripRows);
-    if (std::is_same_v<T, Widened> && out.ncol % kColsAtOnce == 0) {
-        return kByRows[strip.nrow - 1]({out.row<float>(0), out.stride, out.ncol, adds}, strip, slab, cell_rows, turn);
-    }
-    for (Index i = 0; i < strip.nrow; ++i) {
-        for (Index col = 0; col < out.ncol; col += 16) __builtin_prefetch(out.row<float>(i) + col, 1, 2);
-    }
-    alignas(64) float results[kStripRows][kPanelWidth];
-    kByRows[strip.nrow - 1]({results[0], kPanelWidth, out.ncol, false}, strip, slab, cell_rows, turn);
-    for (Index i = 0; i < strip.nrow; ++i) {
+    kByRows[strip.nrow - 1](out, strip, slab, cell_rows, turn);
+}
+
+// Writes or adds rows of `kPanelWidth` sums to `out`. With `scales` they are integers, from a slab of Byte.
+void deliver(const View out, float* sums, const Strip& strip, const float* scales, bool adds) {
+    for (Index i = 0; i < strip.nrow; ++i, sums += kPanelWidth) {
         auto* to = out.row<float>(i);
         for (Index col = 0; col < out.ncol; col += kLanes) {
-            Floats sum = load(&results[i][col]);
-            if constexpr (std::is_same_v<T, Quad>) {
-                const T* scale = slab + cell_rows * kPanelWidth + col;
-                sum = hn::MulAdd(hn::ConvertTo(kFloats, hn::BitCast(kInts, sum)), load(scale) * all(strip.step[i]),
-                                 load(scale + kPanelWidth) * all(strip.least[i]));
+            Floats sum = load(sums + col);
+            if (scales != nullptr) {
+                sum =
+                    hn::MulAdd(hn::ConvertTo(kFloats, hn::BitCast(kInts, sum)), load(scales + col) * all(strip.step[i]),
+                               load(scales + kPanelWidth + col) * all(strip.least[i]));
             }
             if (col + kLanes <= out.ncol) {
                 store(adds ? sum + load(to + col) : sum, to + col);
                 continue;
             }
-            store(sum, &results[i][col]);
-            for (Index j = col; j < out.ncol; ++j) to[j] = adds ? results[i][j] + to[j] : results[i][j];
+            store(sum, sums + col);
+            for (Index j = col; j < out.ncol; ++j) to[j] = adds ? sums[j] + to[j] : sums[j];
         }
     }
 }
 
 void multiply_slab(const View& out, const Strip& strip, const View& slab, bool adds) {
-    const Index cell_rows = ceil_div(strip.depth, weights_in_cell(slab.type));
-    with_cells(slab, [&](const auto* cells) { multiply_cells(out, strip, cells, cell_rows, adds); });
+    for (Index i = 0; i < strip.nrow; ++i) {
+        for (Index col = 0; col < out.ncol; col += 16) __builtin_prefetch(out.row<float>(i) + col, 1, 2);
+    }
+    const Index depth = cell_rows(slab.type, strip.depth);
+    alignas(64) float sums[kTiledStripRows * kPanelWidth];
+    if (is_tiled(slab.type)) {
+        sum_tiles(sums, strip, slab);
+    } else {
+        with_cells(slab,
+                   [&](const auto* cells) { sum_strip({sums, kPanelWidth, out.ncol, false}, strip, cells, depth); });
+    }
+    deliver(out, sums, strip, slab.type == Type::Byte ? static_cast<float*>(slab.data) + depth * kPanelWidth : nullptr,
+            adds);
 }
 
 void multiply_widened(const View& out, const Strip& strip, const float* slab, bool adds, Index turn) {
-    multiply_cells(out, strip, reinterpret_cast<const Widened*>(slab), strip.depth, adds, turn);
+    const auto* cells = reinterpret_cast<const Widened*>(slab);
+    if (out.ncol % kColsAtOnce == 0)
+        return sum_strip({out.row<float>(0), out.stride, out.ncol, adds}, strip, cells, strip.depth, turn);
+    alignas(64) float sums[kStripRows * kPanelWidth];
+    sum_strip({sums, kPanelWidth, out.ncol, false}, strip, cells, strip.depth, turn);
+    deliver(out, sums, strip, nullptr, adds);
 }
 
 }  // namespace
@@ -309,7 +335,7 @@ const PanelKernels& panel_kernels() {
 
 bool has_dot_products([[maybe_unused]] Type type) {
 #if HWY_TARGETS & HWY_AVX3
-    if (instruction_set() == InstructionSet::avx512)
+    if (instruction_set() >= InstructionSet::avx512)
         return type == Type::Byte ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avx512bf16");
 #endif
     return false;

@@ -13,15 +13,21 @@
 namespace nerv::host {
 
 inline constexpr Index kSlabDepth = 512, kStripRows = 6;
+inline constexpr Index kTileSide = 16, kTiledStripRows = 2 * kTileSide;
 
 constexpr Index weights_in_cell(Type type) {
     if (type == Type::Byte) return 4;
     return type == Type::BFloat16 ? 2 : 1;
 }
 
-/// The rows of a panel that hold so many rows of the weights.
+/// The rows of cells that hold so many rows of the weights. Zeros fill rounded ones to whole tiles (tiles.h).
+constexpr Index cell_rows(Type type, Index depth) {
+    return weights_in_cell(type) == 1 ? depth : round_up(ceil_div(depth, weights_in_cell(type)), kTileSide);
+}
+
+/// The same with the scales and sums.
 constexpr Index panel_rows(Type type, Index depth) {
-    return ceil_div(depth, weights_in_cell(type)) + (type == Type::Byte ? 2 * ceil_div(depth, kSlabDepth) : 0);
+    return cell_rows(type, depth) + (type == Type::Byte ? 2 * ceil_div(depth, kSlabDepth) : 0);
 }
 
 /// What some rows of the left factor have beside one slab.
@@ -29,22 +35,23 @@ struct Strip {
     // A little wider than the slab, so that the rows fall on different sets of the cache.
     static constexpr Index kStride = kSlabDepth + 16;
 
-    alignas(64) float values[kStripRows][kStride];  ///< rounding packs each row in place, into cells
-    std::array<const float*, kStripRows> rows;      ///< in `values`, or where they lie if they need no change
-    std::array<float, kStripRows> least, step;      ///< a Byte b stands for least + step b
+    alignas(64) float values[kTiledStripRows][kStride];  ///< rounded rows lie here, as cells
+    std::array<const float*, kTiledStripRows> rows;      ///< in `values`, or where they lie if they need no change
+    std::array<float, kTiledStripRows> least, step;      ///< a Byte b stands for least + step b
     Index nrow, depth;
     Index ahead;  ///< the floats from a row to where the next strip is likely to have its own
 };
 
 struct PanelKernels {
-    /// Stores `depth` contiguous rows of `kPanelWidth` floats, which zeros follow to a whole cell. Tells whether the
+    /// Stores `depth` contiguous rows of `kPanelWidth` floats, which zeros follow to a whole tile. Tells whether the
     /// numbers are as they should be: Char and Half may not change any.
     bool (*pack)(const View& slab, const float* weights, Index depth);
     /// Copies a slab that is not rounded as floats, in the order in which `multiply_widened` reads them.
     void (*widen)(float* to, const View& slab);
     /// Rounds a strip for slabs of BFloat16 or Byte.
     void (*round)(Strip& strip, Type type);
-    /// Writes or adds the product to `out`, which may have fewer columns than the slab.
+    /// Writes or adds the product to `out`, which may have fewer columns than the slab. The strip has at most
+    /// `kStripRows` rows, or `kTiledStripRows` if it is rounded and the processor has tiles, which must be set up.
     void (*multiply)(const View& out, const Strip& strip, const View& slab, bool adds);
     /// It also fetches some of the next strip: other rows in each `turn` that this one takes.
     void (*multiply_widened)(const View& out, const Strip& strip, const float* slab, bool adds, Index turn);
