@@ -241,7 +241,7 @@ describe("Whisper's transcribe", function()
         assert.same({}, model:transcribe({}))
     end)
 
-    it("in int8 is the network with each output's weights rounded to 127 steps either way", function()
+    it("in int8 is the network with a step's weights rounded to 127 levels either way, for each output", function()
         local model, plain = nerv.pretrained(MODEL, { precision = "int8" }), on_host()
         local input, rounded_embedding = model:example(chirp(), "the cat", GERMAN), nil
         local function rounded(weight)
@@ -249,9 +249,8 @@ describe("Whisper's transcribe", function()
             return (weight / step):round():mul_elem(step)
         end
         for _, param in ipairs(plain.net:params()) do
-            if param.id:find("^decoder.block") and param.trans:nrow() > 1 then
-                param.trans:copy_from(rounded(param.trans))
-            end
+            local is_of_step = param.id:find("^decoder.block") and not param.id:find("cross.kv")
+            if is_of_step and param.trans:nrow() > 1 then param.trans:copy_from(rounded(param.trans)) end
             if param.id == "decoder.embedding" then rounded_embedding = rounded(param.trans:trans()) end
         end
         local memory, exact = listen(model, chirp()), listen(plain, chirp())

@@ -66,7 +66,7 @@ function Whisper:__init(folder, options)
     self._defaults = task_of(folder, self._rules, BEAM)
     self.languages = #self._rules.languages > 0 and { unpack(self._rules.languages) } or { "en" }
     self._folder, self._config, self._is_int8 = folder, config, options.precision == "int8"
-    self._precision = not self._is_int8 and options.precision or "fp32"
+    self._precision = self._is_int8 and "bf16" or options.precision or "fp32"
     self._frame_seconds = FRAME_SAMPLES / RATE
     self._window_seconds = config.max_source_positions * FRAME_SAMPLES / RATE
 end

@@ -64,8 +64,12 @@ function Weights:__init(matrices, config, precision)
             mix = layer("attention.mix", nil, { adds = true }),
             queries = layer("cross.q", "cross_norm", {}),
             -- A bias of the keys would shift all of a query's scores alike.
-            keys = projection(kv:cols(0, width), nil, {}),
-            values = projection(kv:cols(width, 2 * width), nil, { bias = kv_bias:cols(width, 2 * width) }),
+            keys = projection(kv:cols(0, width), nil, { bf16 = is_rounded }),
+            values = projection(
+                kv:cols(width, 2 * width),
+                nil,
+                { bias = kv_bias:cols(width, 2 * width), bf16 = is_rounded }
+            ),
             cross_mix = layer("cross.mix", nil, { adds = true }),
             up = layer("up", "up_norm", { gelu = true }),
             down = layer("down", nil, { adds = true }),
