@@ -22,7 +22,7 @@ InstructionSet supported() {
     return InstructionSet::baseline;
 }
 
-// NERV_SIMD=avx512, avx2 or none rules out the wider ones, so that one machine can test them all.
+// NERV_SIMD=avx512, avx2 or none rules out the later ones, so that one machine can test them all.
 InstructionSet allowed() {
     const char* setting = std::getenv("NERV_SIMD");
     const std::string_view widest = setting != nullptr ? setting : "";

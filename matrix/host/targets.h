@@ -24,7 +24,7 @@ namespace nerv::host {
 
 enum class InstructionSet : std::uint8_t { baseline, avx2, avx512, amx };
 
-/// The widest that the processor has, and that NERV_SIMD allows.
+/// The latest that the processor has, and that NERV_SIMD allows.
 InstructionSet instruction_set() noexcept;
 
 /// A version that was not compiled is null.

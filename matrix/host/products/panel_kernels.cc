@@ -1,6 +1,6 @@
 #include "host/products/panel_kernels.h"
 
-#include "host/products/tiles.h"
+#include "host/products/amx.h"
 #include "host/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -300,9 +300,9 @@ void multiply_slab(const View& out, const Strip& strip, const View& slab, bool a
         for (Index col = 0; col < out.ncol; col += 16) __builtin_prefetch(out.row<float>(i) + col, 1, 2);
     }
     const Index depth = cell_rows(slab.type, strip.depth);
-    alignas(64) float sums[kTiledStripRows * kPanelWidth];
-    if (is_tiled(slab.type)) {
-        sum_tiles(sums, strip, slab);
+    alignas(64) float sums[kAmxStripRows * kPanelWidth];
+    if (uses_amx(slab.type)) {
+        sum_on_amx(sums, strip, slab);
     } else {
         with_cells(slab,
                    [&](const auto* cells) { sum_strip({sums, kPanelWidth, out.ncol, false}, strip, cells, depth); });
@@ -335,10 +335,13 @@ const PanelKernels& panel_kernels() {
 
 bool has_dot_products([[maybe_unused]] Type type) {
 #if HWY_TARGETS & HWY_AVX3
-    if (instruction_set() >= InstructionSet::avx512)
-        return type == Type::Byte ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avx512bf16");
-#endif
+    if (instruction_set() < InstructionSet::avx512) return false;
+    if (type == Type::Byte) return __builtin_cpu_supports("avx512vnni");
+    // Intel's vectors multiply BFloat16 no quicker than float.
+    return __builtin_cpu_supports("avx512bf16") && (uses_amx(type) || !__builtin_cpu_is("intel"));
+#else
     return false;
+#endif
 }
 
 }  // namespace nerv::host

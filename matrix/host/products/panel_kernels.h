@@ -13,14 +13,14 @@
 namespace nerv::host {
 
 inline constexpr Index kSlabDepth = 512, kStripRows = 6;
-inline constexpr Index kTileSide = 16, kTiledStripRows = 2 * kTileSide;
+inline constexpr Index kTileSide = 16, kAmxStripRows = 2 * kTileSide;
 
 constexpr Index weights_in_cell(Type type) {
     if (type == Type::Byte) return 4;
     return type == Type::BFloat16 ? 2 : 1;
 }
 
-/// The rows of cells that hold so many rows of the weights. Zeros fill rounded ones to whole tiles (tiles.h).
+/// The rows of cells that hold so many rows of the weights. Zeros fill rounded ones to whole tiles (amx.h).
 constexpr Index cell_rows(Type type, Index depth) {
     return weights_in_cell(type) == 1 ? depth : round_up(ceil_div(depth, weights_in_cell(type)), kTileSide);
 }
@@ -35,9 +35,9 @@ struct Strip {
     // A little wider than the slab, so that the rows fall on different sets of the cache.
     static constexpr Index kStride = kSlabDepth + 16;
 
-    alignas(64) float values[kTiledStripRows][kStride];  ///< rounded rows lie here, as cells
-    std::array<const float*, kTiledStripRows> rows;      ///< in `values`, or where they lie if they need no change
-    std::array<float, kTiledStripRows> least, step;      ///< a Byte b stands for least + step b
+    alignas(64) float values[kAmxStripRows][kStride];  ///< rounded rows lie here, as cells
+    std::array<const float*, kAmxStripRows> rows;      ///< in `values`, or where they lie if they need no change
+    std::array<float, kAmxStripRows> least, step;      ///< a Byte b stands for least + step b
     Index nrow, depth;
     Index ahead;  ///< the floats from a row to where the next strip is likely to have its own
 };
@@ -51,7 +51,7 @@ struct PanelKernels {
     /// Rounds a strip for slabs of BFloat16 or Byte.
     void (*round)(Strip& strip, Type type);
     /// Writes or adds the product to `out`, which may have fewer columns than the slab. The strip has at most
-    /// `kStripRows` rows, or `kTiledStripRows` if it is rounded and the processor has tiles, which must be set up.
+    /// `kStripRows` rows, or `kAmxStripRows` if it is rounded on AMX, which needs an `AmxScope`.
     void (*multiply)(const View& out, const Strip& strip, const View& slab, bool adds);
     /// It also fetches some of the next strip: other rows in each `turn` that this one takes.
     void (*multiply_widened)(const View& out, const Strip& strip, const float* slab, bool adds, Index turn);
@@ -59,7 +59,7 @@ struct PanelKernels {
 
 const PanelKernels& panel_kernels();
 
-/// Whether this processor can multiply by slabs of BFloat16, or of Byte.
+/// Whether this processor gains from slabs of BFloat16, or of Byte.
 bool has_dot_products(Type type);
 
 }  // namespace nerv::host

@@ -11,8 +11,8 @@
 #include "core/units.h"
 #include "host/copy.h"
 #include "host/parallel.h"
+#include "host/products/amx.h"
 #include "host/products/panel_kernels.h"
-#include "host/products/tiles.h"
 #include "host/targets.h"
 #include "ops/utterances.h"
 
@@ -21,7 +21,7 @@ namespace {
 
 // A shallower product gains nothing from rounding, and its few terms would not even out the errors.
 constexpr Index kLeastRoundedDepth = 64;
-constexpr Index kMostInTile = kTileSide * weights_in_cell(Type::Byte);
+constexpr Index kWeightRowsInTile = kTileSide * weights_in_cell(Type::Byte);
 constexpr Index kLeastCachedBytes = 256 * kKiB, kMostCachedBytes = 512 * kKiB;
 constexpr Index kMostRowsAtOnce = 256 * kStripRows;
 // For so many rows it pays to convert the weights only once, and to put them in the order in which they are read.
@@ -56,7 +56,7 @@ void require_host_float(const Matrix& m) {
 
 void read_weights(float* to, const View& weights, bool transposed, Tile part) {
     if (part.ncol < kPanelWidth) std::fill_n(to, part.nrow * kPanelWidth, 0.0F);
-    std::fill(to + part.nrow * kPanelWidth, to + round_up(part.nrow, kMostInTile) * kPanelWidth, 0.0F);
+    std::fill(to + part.nrow * kPanelWidth, to + round_up(part.nrow, kWeightRowsInTile) * kPanelWidth, 0.0F);
     // Enough rows at once that a transposed weight is read in whole cache lines.
     constexpr Index kRows = 16;
     for (Index top = 0; top < part.nrow && transposed; top += kRows) {
@@ -80,7 +80,7 @@ Packing pack_as(Type type, Panels panels, const View& weights, bool transposed) 
     panels.cells = packed.view();
     std::atomic is_exact = true;
     parallel_for(panels.count(), weights.size(), [&](Index first, Index stop) {
-        std::vector<float> room(round_up(std::min(kSlabDepth, panels.depth), kMostInTile) * kPanelWidth);
+        std::vector<float> room(round_up(std::min(kSlabDepth, panels.depth), kWeightRowsInTile) * kPanelWidth);
         for (Index top = 0; top < panels.depth; top += kSlabDepth) {
             const Index depth = std::min(kSlabDepth, panels.depth - top);
             for (Index p = first; p < stop && is_exact; ++p) {
@@ -117,12 +117,15 @@ struct Rows {
     }
 };
 
-float* room_to_widen() {
-    struct alignas(64) Room {
-        float values[kMostCachedBytes / sizeof(float)];
-    };
+// Too large for a small stack.
+struct Room {
+    Strip strip;
+    alignas(64) float widened[kMostCachedBytes / sizeof(float)];
+};
+
+Room& room_of_thread() {
     thread_local const auto room = std::make_unique_for_overwrite<Room>();
-    return room->values;
+    return *room;
 }
 
 // `part` has rows of the result, and panels of one group.
@@ -131,15 +134,16 @@ void multiply_part(const Rows& rows, const Panels& panels, Tile part, bool widen
     const Index takes = rows.unfolding.in.ncol / panels.groups;
     const Index col = part.col / panels.in_group() * takes;
     const bool rounds = weights_in_cell(panels.cells.type) > 1;
-    const Tiles tiles(is_tiled(panels.cells.type));
-    const Index strip_rows = is_tiled(panels.cells.type) ? kTiledStripRows : kStripRows;
+    const AmxScope amx(uses_amx(panels.cells.type));
+    const Index strip_rows = uses_amx(panels.cells.type) ? kAmxStripRows : kStripRows;
     std::vector<View> slabs(part.ncol);
     std::vector<View> outs(part.ncol);
     for (Index k = 0, p = part.col; k < part.ncol; ++k, ++p)
         outs[k] = rows.unfolding.out.block(0, panels.first_col(p), rows.unfolding.out.nrow, panels.width(p));
-    Strip strip;
+    Room& room = room_of_thread();
+    Strip& strip = room.strip;
     strip.ahead = strip_rows * rows.unfolding.window.stride * rows.unfolding.in.stride;
-    const auto widened = [&, room = room_to_widen()](Index k) { return room + k * strip.depth * kPanelWidth; };
+    const auto widened = [&](Index k) { return room.widened + k * strip.depth * kPanelWidth; };
     for (Index top = 0; top < panels.depth; top += kSlabDepth) {
         strip.depth = std::min(kSlabDepth, panels.depth - top);
         for (Index k = 0; k < part.ncol; ++k) {

@@ -25,8 +25,8 @@ local tensors = require("nerv.pretrained.whisper.tensors")
 ---@field _folder nerv.ModelFolder
 ---@field _config table
 ---@field _rules nerv.WhisperRules
----@field _precision string
----@field _is_int8 boolean
+---@field _precision string of the products over many rows, where 8 bits would cost words
+---@field _step_precision string of a step of the decoder
 ---@field _frame_seconds number between the encoder's frames
 ---@field _window_seconds number
 ---@field _defaults table the options that its folder sets
@@ -65,8 +65,8 @@ function Whisper:__init(folder, options)
     self._rules = rules_of.read(folder, config, self.tokenizer.special, matrix.class(options.device, "Float"))
     self._defaults = task_of(folder, self._rules, BEAM)
     self.languages = #self._rules.languages > 0 and { unpack(self._rules.languages) } or { "en" }
-    self._folder, self._config, self._is_int8 = folder, config, options.precision == "int8"
-    self._precision = self._is_int8 and "bf16" or options.precision or "fp32"
+    self._folder, self._config, self._step_precision = folder, config, options.precision or "fp32"
+    self._precision = self._step_precision == "int8" and "bf16" or self._step_precision
     self._frame_seconds = FRAME_SAMPLES / RATE
     self._window_seconds = config.max_source_positions * FRAME_SAMPLES / RATE
 end
@@ -76,7 +76,7 @@ end
 function Whisper:_weights()
     local packed, matrices = self._packed, matrices_of(self._params)
     if packed and packed:are_of(matrices) then return packed end
-    self._packed = Weights(matrices, self._config, self._is_int8 and "int8" or self._precision)
+    self._packed = Weights(matrices, self._config, self._step_precision)
     return self._packed
 end
 

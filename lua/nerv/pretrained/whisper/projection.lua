@@ -8,8 +8,7 @@ local nerv = require("nerv.namespace")
 
 ---@class nerv.ProjectionOptions
 ---@field transposed boolean? the weight has a row for each output
----@field int8 boolean? it is rounded to 8 bits, on the host
----@field bf16 boolean? both factors are rounded there instead, which is quicker for many rows
+---@field rounding "int8"|"bf16"? on the host: of the weights to 8 bits, or of both factors, which suits many rows
 ---@field Class nerv.MatrixClass? of the factors, on a GPU
 ---@field bias nerv.Matrix?
 ---@field gain nerv.Matrix? of a layer normalization that comes first
@@ -72,10 +71,10 @@ end
 ---@private
 function Projection:pack_for_host(weight, options)
     local source, is_transposed = weight, options.transposed or false
-    if options.int8 and not options.bf16 then
+    if options.rounding == "int8" then
         source, self.scales = quantized(weight, is_transposed)
     end
-    self.panels = native.panels.pack(source, is_transposed, 1, options.bf16 and "bf16" or "fp32")
+    self.panels = native.panels.pack(source, is_transposed, 1, options.rounding == "bf16" and "bf16" or "fp32")
     if self.scales then source:free() end
     if options.gain then
         self.gain, self.shift = options.gain:clone(), options.shift:clone()

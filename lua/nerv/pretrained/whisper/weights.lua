@@ -43,9 +43,10 @@ function Weights:__init(matrices, config, precision)
     self.Factor = device ~= "host" and precision == "bf16" and matrix.class(device, "BFloat16") or self.Float
     local is_rounded = precision == "bf16" or precision == "int8"
     self.Heard = is_rounded and matrix.class(device, "BFloat16") or self.Float
+    local of_step, of_frames = precision == "int8" and "int8" or nil, is_rounded and "bf16" or nil
     self.width, self.heads = width, config.decoder_attention_heads
     local function projection(weight, norm, options)
-        options.Class, options.int8 = self.Factor, precision == "int8"
+        options.Class, options.rounding = self.Factor, options.rounding or of_step
         if norm then
             options.gain, options.shift = matrices[norm .. ".weight"], matrices[norm .. ".bias"]
         end
@@ -64,11 +65,11 @@ function Weights:__init(matrices, config, precision)
             mix = layer("attention.mix", nil, { adds = true }),
             queries = layer("cross.q", "cross_norm", {}),
             -- A bias of the keys would shift all of a query's scores alike.
-            keys = projection(kv:cols(0, width), nil, { bf16 = is_rounded }),
+            keys = projection(kv:cols(0, width), nil, { rounding = of_frames }),
             values = projection(
                 kv:cols(width, 2 * width),
                 nil,
-                { bias = kv_bias:cols(width, 2 * width), bf16 = is_rounded }
+                { bias = kv_bias:cols(width, 2 * width), rounding = of_frames }
             ),
             cross_mix = layer("cross.mix", nil, { adds = true }),
             up = layer("up", "up_norm", { gelu = true }),

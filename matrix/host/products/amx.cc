@@ -1,4 +1,4 @@
-#include "host/products/tiles.h"
+#include "host/products/amx.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,9 +12,10 @@ namespace {
 
 // The operand of ldtilecfg.
 struct Shapes {
-    std::array<std::uint8_t, 16> palette;
-    std::array<std::uint16_t, 16> row_bytes;
-    std::array<std::uint8_t, 16> rows;
+    std::uint8_t palette = 1;
+    std::array<std::uint8_t, 15> reserved{};
+    std::array<std::uint16_t, 16> row_bytes{64, 64, 64, 64, 64, 64, 64, 64};
+    std::array<std::uint8_t, 16> rows{16, 16, 16, 16, 16, 16, 16, 16};
 };
 
 // These are written out, since g++ 12's intrinsics do not declare the memory that they read.
@@ -23,7 +24,7 @@ void load(const float* cells, Index stride) {
     asm volatile("tileloadd (%0,%1,4), %%tmm%c2" : : "r"(cells), "r"(stride), "i"(kTile) : "memory");
 }
 
-// It leaves the first cache to the strip, which is read again.
+// This load leaves the first cache to the strip, which is read again.
 template <int kTile>
 void load_once(const float* cells, Index stride) {
     asm volatile("tileloaddt1 (%0,%1,4), %%tmm%c2" : : "r"(cells), "r"(stride), "i"(kTile) : "memory");
@@ -43,7 +44,7 @@ void add_product() {
     }
 }
 
-// Tiles 0 to 3 hold sums, 4 and 5 the strip's upper and lower rows, and 6 and 7 weights.
+// AmxScope 0 to 3 hold sums, 4 and 5 the strip's upper and lower rows, and 6 and 7 weights.
 template <Type kType>
 void sum_as(float* sums, const Strip& strip, const float* slab) {
     const Index depth = cell_rows(kType, strip.depth);
@@ -79,28 +80,28 @@ bool is_permitted() {
 
 }  // namespace
 
-bool is_tiled(Type type) {
+bool uses_amx(Type type) {
     return weights_in_cell(type) > 1 && instruction_set() == InstructionSet::amx && is_permitted();
 }
 
-Tiles::Tiles(bool wanted) : wanted_(wanted) {
-    static constexpr Shapes kWhole{{1}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
+AmxScope::AmxScope(bool wanted) : wanted_(wanted) {
+    static constexpr Shapes kWhole;
     if (wanted_) asm volatile("ldtilecfg %0" : : "m"(kWhole));
 }
 
-Tiles::~Tiles() {
+AmxScope::~AmxScope() {
     if (wanted_) asm volatile("tilerelease");
 }
 
-void sum_tiles(float* sums, const Strip& strip, const View& slab) {
+void sum_on_amx(float* sums, const Strip& strip, const View& slab) {
     const auto sum = slab.type == Type::Byte ? sum_as<Type::Byte> : sum_as<Type::BFloat16>;
     sum(sums, strip, static_cast<const float*>(slab.data));
 }
 #else
-bool is_tiled(Type /*type*/) { return false; }
-Tiles::Tiles(bool wanted) : wanted_(wanted) {}
-Tiles::~Tiles() = default;
-void sum_tiles(float* /*sums*/, const Strip& /*strip*/, const View& /*slab*/) {}
+bool uses_amx(Type /*type*/) { return false; }
+AmxScope::AmxScope(bool wanted) : wanted_(wanted) {}
+AmxScope::~AmxScope() = default;
+void sum_on_amx(float* /*sums*/, const Strip& /*strip*/, const View& /*slab*/) {}
 #endif
 
 }  // namespace nerv::host
