@@ -65,8 +65,11 @@ $(BUILD)/host.flags: always
 $(BUILD)/sources.list: always
 	@$(call remember,$(HOST_SOURCES) $(BIND_SOURCES) $(CUDA_SOURCES) $(LINK) $(HOST_LIBS))
 
-# The loops in these are written for the compiler to vectorize.
-$(call objects,matrix/host/copy.cc matrix/host/random.cc matrix/host/transpose.cc): private EXTRA_FLAGS := $(if $(SANITIZE),,-O3)
+# The loops in these are written for the compiler to vectorize. Within Highway's targets, g++ would go back to the
+# optimization level of the precompiled headers.
+VECTORIZED := $(call objects,$(addprefix matrix/host/,copy.cc cumsum.cc random.cc speech/stft.cc))
+$(VECTORIZED): private EXTRA_FLAGS := $(if $(SANITIZE),,-O3)
+$(VECTORIZED): private USE_PRELUDE :=
 $(call objects,$(BIND_SOURCES)): private EXTRA_FLAGS := -fvisibility=hidden
 $(call objects,matrix/picture/canvas.cc): private EXTRA_FLAGS := $(CAIRO_INCLUDES)
 
@@ -79,6 +82,7 @@ $(call objects,matrix/jit/compiler.cc): private EXTRA_FLAGS = -DNERV_CUDA_LIBRAR
 
 # The standard headers are half the work of compiling most files, so they are compiled once.
 PRELUDE := $(BUILD)/prelude.h
+USE_PRELUDE := -include $(PRELUDE)
 $(PRELUDE).gch: $(BUILD)/host.flags
 	@printf '#include <%s>\n' algorithm array atomic bit charconv cmath cstring deque filesystem functional limits map \
 	    memory mutex optional span sstream string string_view utility vector > $(PRELUDE)
@@ -87,7 +91,7 @@ $(PRELUDE).gch: $(BUILD)/host.flags
 # Not -MMD, which would miss the headers that Highway's own header includes for us.
 $(BUILD)/obj/%.cc.o: %.cc $(PRELUDE).gch
 	@echo "compile $<"; mkdir -p $(@D)
-	@$(COMPILE) $(EXTRA_FLAGS) -include $(PRELUDE) -MD -MP -c $< -o $@
+	@$(COMPILE) $(EXTRA_FLAGS) $(USE_PRELUDE) -MD -MP -c $< -o $@
 
 $(BUILD)/libnerv.so: $(call objects,$(HOST_SOURCES)) $(BUILD)/sources.list
 	@echo "link $@"

@@ -12,6 +12,9 @@ inline constexpr Index kStageSize = 1024;
 /// out = in, between any two types, on the calling thread.
 void copy_block(const View& out, const View& in);
 
+/// out = the transpose of in, within one type, on the calling thread.
+void transpose_block(const View& out, const View& in);
+
 /// Whether a result is so large that it should bypass the cache, which spares reading what it overwrites.
 inline bool is_worth_streaming(const View& out) { return out.size() * size_of(out.type) >= 16 * kMiB; }
 

@@ -3,57 +3,92 @@
 #include <vector>
 
 #include "core/kernel.h"
-#include "host/parallel.h"
+#include "host/copy.h"
+#include "host/targets.h"
 
-namespace nerv::host {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "host/cumsum.cc"
+#include <hwy/foreach_target.h>
+
+#include "host/math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nerv::host::HWY_NAMESPACE {
 namespace {
 
-using kernels::CumulativeSum;
-
-// Each addition waits for the last in its row, so several rows go together.
-template <class T, int kRows>
-void sum_along(const View out, const View in, Index first) {
-    Wide<T> totals[kRows] = {};
-    for (Index j = 0; j < in.ncol; ++j) {
-#pragma GCC unroll 4
-        for (int k = 0; k < kRows; ++k) {
-            totals[k] = wrapping_add<Wide<T>>(totals[k], in.row<T>(first + k)[j]);
-            out.row<T>(first + k)[j] = static_cast<T>(totals[k]);
+// Adds each row to `totals`, and writes those. `out` may be `in`.
+template <class T>
+HWY_INLINE void sum_down(const View out, const View in, Wide<T>* totals) {
+    for (Index i = 0; i < in.nrow; ++i) {
+        const T* terms = in.row<T>(i);
+        T* sums = out.row<T>(i);
+#pragma omp simd
+        for (Index j = 0; j < in.ncol; ++j) {
+            totals[j] = wrapping_add<Wide<T>>(totals[j], terms[j]);
+            sums[j] = static_cast<T>(totals[j]);
         }
     }
 }
 
 template <class T>
-void sum_down(const CumulativeSum& kernel, Tile strip) {
-    std::vector<Wide<T>> storage(strip.ncol);
-    Wide<T>* totals = storage.data();
-    for (Index i = 0; i < kernel.in.nrow; ++i) {
-        const T* in = kernel.in.row<T>(i) + strip.col;
-        T* out = kernel.out.row<T>(i) + strip.col;
-#pragma omp simd
-        for (Index j = 0; j < strip.ncol; ++j) {
-            totals[j] = wrapping_add<Wide<T>>(totals[j], in[j]);
-            out[j] = static_cast<T>(totals[j]);
+void sum_strip(const kernels::CumulativeSum& kernel, Tile strip) {
+    std::vector<Wide<T>> totals(strip.ncol);
+    sum_down<T>(part_of(kernel.out, strip), part_of(kernel.in, strip), totals.data());
+}
+
+// Each addition waits for the last in its row, so rows are turned to lie side by side.
+template <class T>
+void sum_along(const View out, const View in, Index first, Index stop) {
+    constexpr Index kRows = 16;
+    constexpr Index kCols = 256;
+    HWY_ALIGN T buffer[kCols * kRows];
+    for (; first + kRows <= stop; first += kRows) {
+        Wide<T> totals[kRows] = {};
+        for (Index col = 0; col < in.ncol; col += kCols) {
+            const Tile part{first, col, kRows, std::min(kCols, in.ncol - col)};
+            const View turned = view_of(buffer, part.ncol, kRows);
+            for (Index i = first; i < first + kRows; ++i) {
+                for (Index j = col; j < col + part.ncol; j += 64 / sizeof(T)) __builtin_prefetch(out.row<T>(i) + j, 1);
+            }
+            transpose_block(turned, part_of(in, part));
+            sum_down<T>(turned, turned, totals);
+            transpose_block(part_of(out, part), turned);
+        }
+    }
+    for (; first < stop; ++first) {
+        Wide<T> total = 0;
+        for (Index j = 0; j < in.ncol; ++j) {
+            total = wrapping_add<Wide<T>>(total, in.row<T>(first)[j]);
+            out.row<T>(first)[j] = static_cast<T>(total);
         }
     }
 }
 
-void cumulative_sum(const CumulativeSum& kernel) {
+void cumulative_sum(const kernels::CumulativeSum& kernel) {
     const View& in = kernel.in;
     with_compute(in.type, [&]<class T>() {
-        if (kernel.over == Over::cols) {
-            const Index strips = std::min(threads_for(in.size()), ceil_div(in.ncol, 64));
-            return run_tasks(strips, [&](Index k) { sum_down<T>(kernel, share_of(0, in.ncol, k, strips)); });
+        if (kernel.over == Over::rows) {
+            return parallel_for(in.nrow, 2 * in.size(),
+                                [&](Index first, Index stop) { sum_along<T>(kernel.out, in, first, stop); });
         }
-        parallel_for(in.nrow, 2 * in.size(), [&](Index first, Index stop) {
-            Index i = first;
-            for (; i + 4 <= stop; i += 4) sum_along<T, 4>(kernel.out, in, i);
-            for (; i < stop; ++i) sum_along<T, 1>(kernel.out, in, i);
+        const Index strips = std::min(threads_for(in.size()), ceil_div(in.ncol, 64));
+        run_tasks(strips, [&](Index k) {
+            const Tile cols = share_of(0, in.ncol, k, strips);
+            sum_strip<T>(kernel, {0, cols.col, in.nrow, cols.ncol});
         });
     });
 }
 
-const HostKernels kRegistered(cumulative_sum);
+}  // namespace
+}  // namespace nerv::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nerv::host {
+namespace {
+
+const HostKernels kRegistered(NERV_DISPATCH(cumulative_sum));
 
 }  // namespace
 }  // namespace nerv::host
+#endif

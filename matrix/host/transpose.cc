@@ -16,39 +16,71 @@ namespace {
 // Both a block and its transpose stay in the L1 cache.
 constexpr Index kBlock = 64;
 
-// Transposes a square of 16-byte rows in registers. Each round interleaves the top half of the rows with the bottom.
+template <class T>
+constexpr Index kSide = hn::MaxLanes(hn::CappedTag<T, 16 / sizeof(T)>());
+
+// Each 16 bytes of the vector come from a row `kSide` further down.
 template <class D, class T>
-HWY_INLINE void transpose_square([[maybe_unused]] D d, T* out, Index out_stride, const T* in, Index in_stride) {
-    constexpr Index kSide = hn::MaxLanes(D());
-    hn::Vec<D> rows[kSide];
-    for (Index k = 0; k < kSide; ++k) rows[k] = hn::LoadU(d, in + k * in_stride);
+HWY_INLINE hn::Vec<D> load_pieces(D d, const T* in, [[maybe_unused]] Index stride) {
+    if constexpr (hn::MaxLanes(D()) == kSide<T>) {
+        return hn::LoadU(d, in);
+    } else {
 #if HWY_TARGET != HWY_SCALAR
-#pragma GCC unroll 4
-    for (Index round = 1; round < kSide; round *= 2) {
-        hn::Vec<D> mixed[kSide];
-        for (Index k = 0; k < kSide / 2; ++k) {
-            mixed[2 * k] = hn::InterleaveLower(d, rows[k], rows[k + kSide / 2]);
-            mixed[2 * k + 1] = hn::InterleaveUpper(d, rows[k], rows[k + kSide / 2]);
-        }
-        for (Index k = 0; k < kSide; ++k) rows[k] = mixed[k];
-    }
+        const hn::Half<D> half;
+        return hn::Combine(d, load_pieces(half, in + lanes(half) * stride, stride), load_pieces(half, in, stride));
 #endif
-    for (Index k = 0; k < kSide; ++k) hn::StoreU(rows[k], d, out + k * out_stride);
+    }
 }
 
-template <class T>
-void transpose_block(View out, View in) {
-    const hn::CappedTag<T, 16 / sizeof(T)> d;
-    const Index whole_rows = in.nrow - in.nrow % lanes(d);
-    const Index whole_cols = in.ncol - in.ncol % lanes(d);
-    for (Index j = 0; j < whole_cols; j += lanes(d)) {
-        for (Index i = 0; i < whole_rows; i += lanes(d)) {
-            transpose_square(d, out.row<T>(j) + i, out.stride, in.row<T>(i) + j, in.stride);
+// Transposes `kSide` columns of a row for each lane, as squares side by side in registers. Each round interleaves the
+// top half of a square's rows with the bottom.
+template <class D, class T>
+HWY_INLINE void transpose_squares(D d, T* out, Index out_stride, const T* in, Index in_stride) {
+    hn::Vec<D> rows[kSide<T>];
+#pragma GCC unroll 16
+    for (Index k = 0; k < kSide<T>; ++k) rows[k] = load_pieces(d, in + k * in_stride, in_stride);
+#if HWY_TARGET != HWY_SCALAR
+#pragma GCC unroll 4
+    for (Index round = 1; round < kSide<T>; round *= 2) {
+        hn::Vec<D> mixed[kSide<T>];
+#pragma GCC unroll 8
+        for (Index k = 0; k < kSide<T> / 2; ++k) {
+            mixed[2 * k] = hn::InterleaveLower(d, rows[k], rows[k + kSide<T> / 2]);
+            mixed[2 * k + 1] = hn::InterleaveUpper(d, rows[k], rows[k + kSide<T> / 2]);
+        }
+#pragma GCC unroll 16
+        for (Index k = 0; k < kSide<T>; ++k) rows[k] = mixed[k];
+    }
+#endif
+#pragma GCC unroll 16
+    for (Index k = 0; k < kSide<T>; ++k) hn::StoreU(rows[k], d, out + k * out_stride);
+}
+
+// The rows that the widest vectors leave over go to narrower ones.
+template <class T, class D = hn::CappedTag<T, 16>>
+void transpose_cached(View out, View in, Index top = 0) {
+    const D d;
+    const Index whole_cols = in.ncol - in.ncol % kSide<T>;
+    for (; top + lanes(d) <= in.nrow; top += lanes(d)) {
+        for (Index j = 0; j < whole_cols; j += kSide<T>)
+            transpose_squares(d, out.row<T>(j) + top, out.stride, in.row<T>(top) + j, in.stride);
+    }
+    if constexpr (hn::MaxLanes(D()) > kSide<T>) {
+        transpose_cached<T, hn::Half<D>>(out, in, top);
+    } else {
+        for (Index j = top < in.nrow ? 0 : whole_cols; j < in.ncol; ++j) {
+            for (Index i = j < whole_cols ? top : 0; i < in.nrow; ++i) out.row<T>(j)[i] = in.row<T>(i)[j];
         }
     }
-    for (Index j = 0; j < in.ncol; ++j) {
-        for (Index i = j < whole_cols ? whole_rows : 0; i < in.nrow; ++i) out.row<T>(j)[i] = in.row<T>(i)[j];
-    }
+}
+
+void transpose_in_parts(const View& out, const View& in) {
+    with_bits(in.type, [&]<class T>() {
+        for (Index top = 0; top < in.nrow; top += kBlock) {
+            const Index height = std::min(kBlock, in.nrow - top);
+            transpose_cached<T>(out.block(0, top, in.ncol, height), in.block(top, 0, height, in.ncol));
+        }
+    });
 }
 
 // The processor does not follow so many rows at once by itself.
@@ -76,7 +108,7 @@ void transpose(const kernels::Transpose& kernel) {
                 if (streams) prefetch_block<T>(kernel.in, next / across * kBlock, next % across * kBlock);
                 const View out = part_of(kernel.out, {j, i, width, height});
                 const View staged{buffer, width, height, height, out.type};
-                transpose_block<T>(streams ? staged : out, part_of(kernel.in, {i, j, height, width}));
+                transpose_cached<T>(streams ? staged : out, part_of(kernel.in, {i, j, height, width}));
                 if (streams) stream_block(out, staged);
             }
             if (streams) end_streaming();
@@ -90,8 +122,8 @@ void interleave(const kernels::Interleave& kernel) {
     with_bits(kernel.in.type, [&]<class T>() {
         parallel_for(kernel.in.nrow, kernel.in.size(), [&](Index first, Index stop) {
             for (Index i = first; i < stop; ++i) {
-                transpose_block<T>({kernel.out.row<T>(i), width, kernel.step, kernel.step},
-                                   {kernel.in.row<T>(i), kernel.step, width, width});
+                transpose_cached<T>({kernel.out.row<T>(i), width, kernel.step, kernel.step},
+                                    {kernel.in.row<T>(i), kernel.step, width, width});
             }
         });
     });
@@ -108,5 +140,11 @@ namespace {
 const HostKernels kRegistered(NERV_DISPATCH(transpose), NERV_DISPATCH(interleave));
 
 }  // namespace
+
+void transpose_block(const View& out, const View& in) {
+    static const auto kBest = NERV_DISPATCH(transpose_in_parts);
+    kBest(out, in);
+}
+
 }  // namespace nerv::host
 #endif

@@ -1,11 +1,11 @@
-// The steps of FrameSpectra for one frame. Included as features_formulas.h is. Value i of a frame lies at
-// `area[i * kLanes]`, and a spectrum is the real parts followed by the imaginary ones.
+// The steps of FrameSpectra for one frame. Included as features_formulas.h is. A spectrum is the real
+// parts followed by the imaginary ones.
 //
 // Backwards uses the forward FFT too. The Hartley transform, Re F - Im F, is its own inverse and takes real points.
 
 #include "kernels/fft_formulas.h"
 
-template <int kLanes, class T>
+template <class T>
 NERV_FORMULA void load_points(const kernels::FrameSpectra& kernel, Index t, T* area) {
     const int length = static_cast<int>(kernel.frames.ncol);
     if (kernel.backwards) {
@@ -13,20 +13,20 @@ NERV_FORMULA void load_points(const kernels::FrameSpectra& kernel, Index t, T* a
         const T* im = kernel.im.row<T>(t);
         for (int k = teammate(); 2 * k <= length; k += team_size()) {
             const bool is_real = k == 0 || 2 * k == length;
-            area[k * kLanes] = is_real ? re[k] : (re[k] - im[k]) / 2;
-            if (!is_real) area[(length - k) * kLanes] = (re[k] + im[k]) / 2;
+            area[k] = is_real ? re[k] : (re[k] - im[k]) / 2;
+            if (!is_real) area[length - k] = (re[k] + im[k]) / 2;
         }
     } else {
         const T* frame = kernel.frames.row<T>(t);
         const T* window = kernel.window.row<T>(0);
-        for (int i = teammate(); i < length; i += team_size()) area[i * kLanes] = frame[i] * window[i];
+        for (int i = teammate(); i < length; i += team_size()) area[i] = frame[i] * window[i];
     }
-    for (int i = length + teammate(); i < kernel.points(); i += team_size()) area[i * kLanes] = 0;
+    for (int i = length + teammate(); i < kernel.points(); i += team_size()) area[i] = 0;
 }
 
 /// Returns the spectrum of the points in `work.now`.
 template <class T, class V>
-NERV_FORMULA const V* spectrum_of(const kernels::FrameSpectra& kernel, WorkAreas<V> work) {
+NERV_FORMULA V* spectrum_of(const kernels::FrameSpectra& kernel, WorkAreas<V> work) {
     using Fft = kernels::RealFftOf<T>;
     const Fft fft{kernel.points(), kernel.roots.row<typename Fft::Root>(0)};
     const int half = fft.size / 2;
@@ -49,11 +49,11 @@ NERV_FORMULA const V* spectrum_of(const kernels::FrameSpectra& kernel, WorkAreas
     return re;
 }
 
-template <int kLanes, class T>
+template <class T>
 NERV_FORMULA void store_results(const kernels::FrameSpectra& kernel, Index t, const T* spectrum) {
     const int length = static_cast<int>(kernel.frames.ncol);
-    const int step = kernel.spacing() * kLanes;
-    const T* imaginary = spectrum + (kernel.points() / 2 + 1) * kLanes;
+    const int step = kernel.spacing();
+    const T* imaginary = spectrum + kernel.points() / 2 + 1;
     if (kernel.backwards) {
         T* frame = kernel.frames.row<T>(t);
         const T* window = kernel.window.row<T>(0);

@@ -113,3 +113,15 @@ support.on_each_device("time warping", function(device)
         raises(function() speech.dtw(device.Float(0, 3)) end, "no path")
     end)
 end)
+
+describe("stft on the host", function()
+    it("gives a long signal, whose spectra bypass the cache, the bits of its parts", function()
+        local signal, options = nerv.MMatrixFloat(600000, 1):normal(), { fft_size = 400, hop = 100, center = false }
+        local whole = { nerv.speech.stft(signal, options) }
+        for _, first in ipairs({ 0, 2990, 5977 }) do
+            for k, part in ipairs({ nerv.speech.stft(signal:rows(100 * first, 100 * first + 2300), options) }) do
+                assert.equal(0, (part - whole[k]:rows(first, first + 20)):norm())
+            end
+        end
+    end)
+end)

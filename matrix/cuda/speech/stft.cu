@@ -10,8 +10,8 @@ namespace {
 struct TransformFrame {
     template <class T>
     static NERV_FORMULA void run(const kernels::FrameSpectra& kernel, Index t, T* memory) {
-        load_points<1>(kernel, t, memory);
-        store_results<1>(kernel, t, spectrum_of<T, T>(kernel, {memory, memory + kernel.work_size()}));
+        load_points(kernel, t, memory);
+        store_results(kernel, t, spectrum_of<T, T>(kernel, {memory, memory + kernel.work_size()}));
     }
 };
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/kernel.h"
-#include "host/parallel.h"
+#include "host/copy.h"
 #include "host/targets.h"
 #include "kernels/real.h"
 
@@ -24,20 +24,55 @@ HWY_INLINE void wait_for_team() {}
 
 #include "kernels/stft_formulas.h"
 
+// Of each part of the result. A larger one would push the work areas out of the cache.
+constexpr Index kLeastStreamedBytes = 4 * kMiB;
+
+template <class T>
+constexpr int kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+
+// Every `step`th of some vectors, as a row each. Only the first `count` lanes are in use.
+template <class T>
+View in_lanes(T* vectors, Index length, Index count, Index step = 1) {
+    return {vectors, length, count, step * kLanes<T>, type_of<T>()};
+}
+
+// `staged` has a row for each frame from t on, with room for its spectrum.
+template <class T>
+void store_frames(const kernels::FrameSpectra& kernel, Index t, T* spectra, const View& staged) {
+    if (kernel.backwards) {
+        transpose_block(staged, in_lanes(spectra, staged.ncol, staged.nrow));
+        for (Index lane = 0; lane < staged.nrow; ++lane) store_results(kernel, t + lane, staged.row<T>(lane));
+        return;
+    }
+    const View bins = view_of(staged.row<T>(0), staged.nrow, kernel.re.ncol);
+    const auto write = kernel.re.size() * Index{sizeof(T)} >= kLeastStreamedBytes ? stream_block : copy_block;
+    for (const View& out : {kernel.re, kernel.im}) {
+        transpose_block(bins, in_lanes(spectra, bins.ncol, bins.nrow, kernel.spacing()));
+        write(out.block(t, 0, bins.nrow, bins.ncol), bins);
+        spectra += staged.ncol / 2 * kLanes<T>;
+    }
+}
+
 template <class T>
 void transform_frames(const kernels::FrameSpectra kernel, Index first, Index stop) {
     using V = hn::Vec<hn::ScalableTag<T>>;
-    constexpr int kLanes = hn::MaxLanes(hn::ScalableTag<T>());
-    const auto both_areas = std::make_unique_for_overwrite<Complex<V>[]>(kernel.work_size());
+    // Whichever area is free holds a row for each frame. An odd line keeps those on different sets of the cache.
+    const Index size = round_up(kernel.work_size() + 16, 32) - 16;
+    const auto both_areas = std::make_unique_for_overwrite<Complex<V>[]>(size);
     auto* area = reinterpret_cast<V*>(both_areas.get());
     auto* points = reinterpret_cast<T*>(area);
-    for (Index t = first; t < stop; t += kLanes) {
-        const Index count = std::min<Index>(kLanes, stop - t);
-        if (count < kLanes) std::fill_n(points, kernel.points() * kLanes, 0);
-        for (Index lane = 0; lane < count; ++lane) load_points<kLanes>(kernel, t + lane, points + lane);
-        const auto* spectra = reinterpret_cast<const T*>(spectrum_of<T, V>(kernel, {area, area + kernel.work_size()}));
-        for (Index lane = 0; lane < count; ++lane) store_results<kLanes>(kernel, t + lane, spectra + lane);
+    const Index length = kernel.points();
+    for (Index t = first; t < stop; t += kLanes<T>) {
+        const Index count = std::min<Index>(kLanes<T>, stop - t);
+        const View frames{area + size, count, length, size, type_of<T>()};
+        if (count < kLanes<T>) std::fill_n(points, length * kLanes<T>, 0);
+        for (Index lane = 0; lane < count; ++lane) load_points(kernel, t + lane, frames.row<T>(lane));
+        transpose_block(in_lanes(points, length, count), frames);
+        V* spectra = spectrum_of<T, V>(kernel, {area, area + size});
+        const View staged{spectra == area ? area + size : area, count, length + 2, size, type_of<T>()};
+        store_frames(kernel, t, reinterpret_cast<T*>(spectra), staged);
     }
+    end_streaming();
 }
 
 void frame_spectra(const kernels::FrameSpectra& kernel) {
