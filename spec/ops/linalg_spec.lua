@@ -207,3 +207,50 @@ support.on_each_device("linear algebra", function(device)
         near({ { 0 / 0, math.huge, 5 } }, linalg.distances(device.Float(4, 2), wild):rows(0, 1))
     end)
 end)
+
+describe("linear algebra on the host", function()
+    local function each_type(check)
+        nerv.seed(4)
+        check(nerv.MMatrixFloat, EPSILONS.Float)
+        check(Exact, EPSILONS.Double)
+    end
+
+    it("solves for many right-hand sides, in systems that need their rows swapped", function()
+        each_type(function(Class, epsilon)
+            for _, shape in ipairs({ { 1, 16 }, { 3, 15 }, { 6, 17 }, { 40, 33 }, { 101, 700 } }) do
+                local n, count = unpack(shape)
+                local a, b = with_spectrum(n, n, 1e3):to(Class), Class(n, count):normal()
+                local x = exact(linalg.solve(a, b))
+                assert_small(exact(a) * x - exact(b), 10 * epsilon * n * x:norm(), "a x - b")
+            end
+        end)
+    end)
+
+    it("finds eigenvalues and singular values at the sizes that two threads share, at any scale", function()
+        each_type(function(Class, epsilon)
+            for _, case in ipairs({
+                { 95, 95, 1 },
+                { 96, 96, 1 },
+                { 150, 101, 1e9 },
+                { 97, 130, 1e-9 },
+                { 99, 99, 1e30 },
+            }) do
+                local m, n, scale = unpack(case)
+                for _, kind in ipairs({ { 1 }, { 0.01 / epsilon }, { 3, 40 } }) do
+                    local a, allowed = (with_spectrum(m, n, unpack(kind)) * scale):to(Class), 10 * epsilon * (m + n)
+                    local u, s, vt = exact(linalg.svd(a))
+                    assert_small((u:mul_elem(s) * vt - exact(a)) / scale, allowed, "u s vt - a")
+                    assert_orthonormal(u, allowed)
+                    assert_orthonormal(vt:trans(), allowed)
+                    near(s, s:abs():rowsort({ descending = true }))
+
+                    local symmetric = (u:mul_elem(s - scale / 2) * u:trans()):to(Class)
+                    local values, vectors = exact(linalg.eigh(symmetric))
+                    assert_small((exact(symmetric) * vectors - vectors:mul_elem(values)) / scale, allowed, "a v - v w")
+                    assert_orthonormal(vectors, allowed)
+                    near(values, (values:rowsort()))
+                end
+            end
+        end)
+    end)
+end)

@@ -61,4 +61,6 @@ const SharedLibrary& blas_library() {
     return library;
 }
 
+void require_room_for_second_blas_caller() { require_address_space(kBufferBytes, "OpenBLAS needs"); }
+
 }  // namespace nerv::host

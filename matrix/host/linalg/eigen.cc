@@ -1,0 +1,165 @@
+// Eigenvalues and singular values. LAPACK reduces a matrix by reflections to two or three diagonals, solves those, and
+// applies the reflections to the vectors. The last two steps gain little from OpenBLAS's threads at middling sizes. So
+// there one thread solves while another multiplies out the reflections, and a product joins their results.
+#include <unistd.h>
+
+#include <vector>
+
+#include "core/kernel.h"
+#include "core/matrix.h"
+#include "host/copy.h"
+#include "host/linalg/lapack.h"
+#include "kernels/product.h"
+
+namespace nerv::host::lapack {
+namespace {
+
+// OpenBLAS shares out even the tiniest products of a matrix and a vector, which is slower while the matrix lies in one
+// core's cache. Within a parallel region it keeps to one thread.
+template <class Run>
+void alone_if_cached(const View& a, const Run& run) {
+    static const Index kCachedBytes = std::max<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 * kKiB);
+    run_tasks(a.size() * size_of(a.type) <= kCachedBytes ? 2 : 1, [&](Index task) {
+        if (task == 0) run();
+    });
+}
+
+template <class First, class Second>
+void side_by_side(const First& first, const Second& second) {
+    require_room_for_second_blas_caller();
+    run_tasks(2, [&](Index task) { task == 0 ? first() : second(); });
+}
+
+// Only LAPACK's drivers rescale a matrix whose elements are extreme, or start a tall one with a QR.
+template <class T>
+bool suits_two_threads(const View& a) {
+    constexpr Index kLeastSide = 96;
+    constexpr Index kMostSideTimesThreads = 4096;
+    const Index threads = start_team();
+    if (threads == 1 || a.nrow < kLeastSide || a.nrow * threads > kMostSideTimesThreads || 2 * a.ncol > 3 * a.nrow)
+        return false;
+    T largest = 0;
+    for (Index i = 0; i < a.nrow; ++i) {
+        const T* row = a.row<T>(i);
+#pragma omp simd reduction(max : largest)
+        for (Index j = 0; j < a.ncol; ++j) largest = std::max(largest, std::abs(row[j]));
+    }
+    return largest > 1e-12 && largest < 1e12;
+}
+
+Matrix unset(Type type, Index nrow, Index ncol) { return {kHost, type, nrow, ncol, Fill::none}; }
+
+Matrix copy_of(const View& a) {
+    Matrix copy = unset(a.type, a.nrow, a.ncol);
+    copy_block(copy.view(), a);
+    return copy;
+}
+
+void multiply(const View& out, const Matrix& a, const View& b) {
+    launch(kHost, kernels::Product{out, a.view(), b, false, false, 1, 0});
+}
+
+template <class T>
+void eigh_in_steps(const kernels::Eigh& kernel) {
+    const Matrix reflections = copy_of(kernel.a);
+    const Matrix vectors = reflections.like();
+    const ColumnMajor<T> q(reflections.view());
+    const ColumnMajor<T> z(vectors.view());
+    const int n = q.nrow;
+    std::vector<T> beside(n);
+    std::vector<T> scales(n);
+    std::vector<int> indices(3 + 5 * n);
+    int info = 0;
+    with_workspace<T>([&](T* work, int length) {
+        alone_if_cached(kernel.a, [&] {
+            call<T>("sytrd", &info, 'L', n, q.data, q.stride, kernel.values.data, beside.data(), scales.data(), work,
+                    length);
+        });
+    });
+    const auto solve = [&](T* work, int length) {
+        call<T>("stedc", kernel.status.row<int>(0), 'I', n, kernel.values.data, beside.data(), z.data, z.stride, work,
+                length, indices.data(), static_cast<int>(indices.size()));
+    };
+    const auto multiply_out = [&](T* work, int length) {
+        call<T>("orgtr", &info, 'L', n, q.data, q.stride, scales.data(), work, length);
+    };
+    side_by_side([&] { with_workspace<T>(solve); }, [&] { with_workspace<T>(multiply_out); });
+    multiply(kernel.a, vectors, reflections.view());
+}
+
+template <class T>
+void svd_in_steps(const kernels::Svd& kernel) {
+    const ColumnMajor<T> a(kernel.a);
+    const int n = a.ncol;
+    std::vector<T> beside(n);
+    std::vector<T> q_scales(n);
+    std::vector<T> p_scales(n);
+    int info = 0;
+    with_workspace<T>([&](T* work, int length) {
+        alone_if_cached(kernel.a, [&] {
+            call<T>("gebrd", &info, a.nrow, n, a.data, a.stride, kernel.values.data, beside.data(), q_scales.data(),
+                    p_scales.data(), work, length);
+        });
+    });
+    const Matrix row_reflections = copy_of(kernel.a.block(0, 0, n, n));
+    const Matrix u_of_diagonals = row_reflections.like();
+    const Matrix vt_of_diagonals = row_reflections.like();
+    const Matrix room = unset(kernel.a.type, 1, Index{n} * (3 * n + 4));
+    const auto solve = [&] {
+        const ColumnMajor<T> u(u_of_diagonals.view());
+        const ColumnMajor<T> vt(vt_of_diagonals.view());
+        std::vector<int> indices(8 * n);
+        call<T>("bdsdc", kernel.status.row<int>(0), 'U', 'I', n, kernel.values.data, beside.data(), u.data, u.stride,
+                vt.data, vt.stride, T{0}, 0, room.view().data, indices.data());
+    };
+    const auto multiply_out = [&](char which, const View& reflections, int count, const std::vector<T>& scales) {
+        const ColumnMajor<T> m(reflections);
+        with_workspace<T>([&](T* work, int length) {
+            call<T>("orgbr", &info, which, m.nrow, n, count, m.data, m.stride, scales.data(), work, length);
+        });
+    };
+    side_by_side(solve, [&] {
+        multiply_out('Q', kernel.a, n, q_scales);
+        multiply_out('P', row_reflections.view(), a.nrow, p_scales);
+    });
+    multiply(kernel.right, u_of_diagonals, kernel.a);
+    multiply(kernel.left, row_reflections, vt_of_diagonals.view());
+}
+
+void eigh(const kernels::Eigh& kernel) {
+    with_real(kernel.a.type, [&]<class T>() {
+        if (suits_two_threads<T>(kernel.a)) return eigh_in_steps<T>(kernel);
+        const ColumnMajor<T> a(kernel.a);
+        // Past this LAPACK's own count of the room that it needs overflows.
+        if (a.nrow > 32000) fail(kTooLarge);
+        std::vector<int> indices(3 + 5 * a.nrow);
+        with_workspace<T>([&](T* work, int length) {
+            alone_if_cached(kernel.a, [&] {
+                call<T>("syevd", kernel.status.row<int>(0), 'V', 'L', a.nrow, a.data, a.stride, kernel.values.data,
+                        work, length, indices.data(), static_cast<int>(indices.size()));
+            });
+        });
+    });
+}
+
+void svd(const kernels::Svd& kernel) {
+    with_real(kernel.a.type, [&]<class T>() {
+        if (suits_two_threads<T>(kernel.a)) return svd_in_steps<T>(kernel);
+        const ColumnMajor<T> a(kernel.a);
+        const ColumnMajor<T> u(kernel.right);
+        const ColumnMajor<T> vt(kernel.left);
+        if (a.ncol > 23000) fail(kTooLarge);
+        std::vector<int> indices(8 * a.ncol);
+        with_workspace<T>([&](T* work, int length) {
+            alone_if_cached(kernel.a, [&] {
+                call<T>("gesdd", kernel.status.row<int>(0), 'S', a.nrow, a.ncol, a.data, a.stride, kernel.values.data,
+                        u.data, u.stride, vt.data, vt.stride, work, length, indices.data());
+            });
+        });
+    });
+}
+
+const HostKernels kRegistered(eigh, svd);
+
+}  // namespace
+}  // namespace nerv::host::lapack
