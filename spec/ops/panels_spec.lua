@@ -108,6 +108,7 @@ describe("a tall product with small weights", function()
             within:fill(0 / 0):mul(x, weights)
             assert.equal(0, (out - expected:pad(0, 1, 0, 1)):norm())
             assert.equal(0, (x:mul(weights:trans(), "N", "T") - expected):norm())
+            assert.equal(0, (out:create():rows(0, nrow):cols(0, ncol):mul(x, weights, -2, 0) + expected * 2):norm())
             assert.equal(0, (within:mul(x, weights, 2, 1) - expected * 3):norm())
         end
     end)

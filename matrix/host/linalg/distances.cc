@@ -2,9 +2,17 @@
 
 #include "core/kernel.h"
 #include "host/parallel.h"
+#include "host/targets.h"
 #include "kernels/real.h"
 
-namespace nerv::host {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "host/linalg/distances.cc"
+#include <hwy/foreach_target.h>
+
+#include "host/math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nerv::host::HWY_NAMESPACE {
 namespace {
 
 template <class T, bool kSquared>
@@ -34,7 +42,16 @@ void finish_distances(const kernels::FinishDistances& kernel) {
     });
 }
 
-const HostKernels kRegistered(finish_distances);
+}  // namespace
+}  // namespace nerv::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nerv::host {
+namespace {
+
+const HostKernels kRegistered(NERV_DISPATCH(finish_distances));
 
 }  // namespace
 }  // namespace nerv::host
+#endif

@@ -14,6 +14,7 @@
 #include "host/products/amx.h"
 #include "host/products/panel_kernels.h"
 #include "host/targets.h"
+#include "ops/elementwise.h"
 #include "ops/utterances.h"
 
 namespace nerv::host {
@@ -247,10 +248,11 @@ void multiply_panels(const Matrix& out, const Matrix& x, const Matrix& panels) {
     if (!out.empty()) multiply({{{}, out.view(), x.view()}, true}, packed);
 }
 
-void pack_and_multiply(const View& out, const View& x, const View& weights, bool transposed) {
+void pack_and_multiply(const View& out, const View& x, const View& weights, bool transposed, float scale) {
     Panels panels{{}, x.ncol, 1, out.ncol};
     const Matrix packed = pack_as(Type::Float, panels, weights, transposed).cells;
     panels.cells = packed.view();
+    if (scale != 1) ops::elementwise(ElementwiseOp::mul_elem, packed, {packed, double{scale}});
     multiply({{{}, out, x}, true}, panels);
 }
 

@@ -19,8 +19,8 @@ Matrix pack_panels(const Matrix& weights, bool transposed, Index groups, Roundin
 /// out = x times the weights that `panels` was packed from.
 void multiply_panels(const Matrix& out, const Matrix& x, const Matrix& panels);
 
-/// The same for Float weights that are used only once. `out` is not empty.
-void pack_and_multiply(const View& out, const View& x, const View& weights, bool transposed);
+/// The same for Float weights that are used only once, times `scale`. `out` is not empty.
+void pack_and_multiply(const View& out, const View& x, const View& weights, bool transposed, float scale);
 
 /// As `multiply_panels`, where a row of x is the frames that a window sees of one group of the columns of `in`, side by
 /// side.

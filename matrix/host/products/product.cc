@@ -37,12 +37,12 @@ bool suits_panels(const kernels::Product& p) {
     constexpr Index kLeastRows = 1024;
     constexpr Index kMostWeights = 512 * 512;
     const bool fills_panels = 8 * p.c.ncol >= 7 * round_up(p.c.ncol, kPanelWidth);
-    return p.a.type == Type::Float && !p.transpose_a && p.alpha == 1 && p.beta == 0 && p.c.nrow >= kLeastRows &&
+    return p.a.type == Type::Float && !p.transpose_a && p.alpha != 0 && p.beta == 0 && p.c.nrow >= kLeastRows &&
            p.b.size() <= kMostWeights && fills_panels && instruction_set() != InstructionSet::baseline;
 }
 
 void product(const kernels::Product& p) {
-    if (suits_panels(p)) return pack_and_multiply(p.c, p.a, p.b, p.transpose_b);
+    if (suits_panels(p)) return pack_and_multiply(p.c, p.a, p.b, p.transpose_b, convert<float>(p.alpha));
     if (p.a.type == Type::Float) return call_blas<float, decltype(cblas_sgemm)>("cblas_sgemm", p);
     if (p.c.type == Type::Double) return call_blas<double, decltype(cblas_dgemm)>("cblas_dgemm", p);
     const Matrix c = as_float(p.c);
