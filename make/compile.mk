@@ -2,7 +2,7 @@
 # when a script first uses the GPU.
 
 CXXFLAGS ?= -O2
-PACKAGES := libhwy sndfile soxr zlib libzip libutf8proc
+PACKAGES := libhwy sndfile soxr zlib libutf8proc
 MULTIARCH := $(shell $(CXX) -print-multiarch 2>/dev/null)
 
 # Where both builds of OpenBLAS are installed the pthread one is the default, but only this one shares our threads.
@@ -15,7 +15,9 @@ PACKAGES += openblas
 endif
 
 package_flags = $(patsubst -I%,-isystem %,$(shell pkg-config $(1) 2>/dev/null))
-INCLUDES := -Imatrix $(BLAS_CFLAGS) $(call package_flags,--cflags $(PACKAGES) luajit)
+# It loads on first use, by a name that differs between distributions.
+LIBZIP := $(shell objdump -p "$$(pkg-config --variable=libdir libzip 2>/dev/null)/libzip.so" 2>/dev/null | sed -n 's/ *SONAME *//p')
+INCLUDES := -Imatrix $(BLAS_CFLAGS) $(call package_flags,--cflags $(PACKAGES) libzip luajit) -DNERV_LIBZIP=\"$(LIBZIP)\"
 HOST_LIBS := $(BLAS_LIBS) $(call package_flags,--libs $(PACKAGES)) -ldl
 CAIRO_INCLUDES := $(call package_flags,--cflags pangocairo)
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi

@@ -26,3 +26,6 @@ private:
 const std::string& library_folder();
 
 }  // namespace nerv
+
+/// Declares a member that holds the function of that name from an earlier member, the SharedLibrary `library`.
+#define NERV_IMPORT(name) decltype(::name)* const name = library.function<decltype(::name)>(#name)

@@ -5,8 +5,6 @@
 
 #include "core/library.h"
 
-#define NERV_IMPORT(name) decltype(::name)* const name = library.function<decltype(::name)>(#name)
-
 namespace nerv::picture {
 
 struct Cairo {
@@ -65,5 +63,3 @@ struct Pango {
 };
 
 }  // namespace nerv::picture
-
-#undef NERV_IMPORT

@@ -12,8 +12,6 @@
 #include "io/message.h"
 #include "io/stream/descriptor.h"
 
-#define NERV_IMPORT(name) decltype(::name)* const name = library.function<decltype(::name)>(#name)
-
 namespace nerv::system {
 namespace {
 

@@ -12,8 +12,6 @@
 #include "io/stream/descriptor.h"
 #include "io/text/words.h"
 
-#define NERV_IMPORT(name) decltype(::name)* const name = library.function<decltype(::name)>(#name)
-
 namespace nerv::system::http {
 namespace {
 

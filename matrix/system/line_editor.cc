@@ -27,20 +27,18 @@ SharedLibrary load_libedit() {
 
 struct Libedit {
     SharedLibrary library = load_libedit();
-#define NERV_IMPORT(name) decltype(::name)* name = library.function<decltype(::name)>(#name);
-    NERV_IMPORT(el_init)
-    NERV_IMPORT(el_set)
-    NERV_IMPORT(el_get)
-    NERV_IMPORT(el_source)
-    NERV_IMPORT(el_resize)
-    NERV_IMPORT(el_gets)
-    NERV_IMPORT(el_push)
-    NERV_IMPORT(el_line)
-    NERV_IMPORT(el_cursor)
-    NERV_IMPORT(el_insertstr)
-    NERV_IMPORT(history_init)
-    NERV_IMPORT(history)
-#undef NERV_IMPORT
+    NERV_IMPORT(el_init);
+    NERV_IMPORT(el_set);
+    NERV_IMPORT(el_get);
+    NERV_IMPORT(el_source);
+    NERV_IMPORT(el_resize);
+    NERV_IMPORT(el_gets);
+    NERV_IMPORT(el_push);
+    NERV_IMPORT(el_line);
+    NERV_IMPORT(el_cursor);
+    NERV_IMPORT(el_insertstr);
+    NERV_IMPORT(history_init);
+    NERV_IMPORT(history);
 };
 
 constexpr int kHistorySize = 10000;
