@@ -1,6 +1,7 @@
 // Eigenvalues and singular values. LAPACK reduces a matrix by reflections to two or three diagonals, solves those, and
 // applies the reflections to the vectors. The last two steps gain little from OpenBLAS's threads at middling sizes. So
 // there one thread solves while another multiplies out the reflections, and a product joins their results.
+#include <omp.h>
 #include <unistd.h>
 
 #include <vector>
@@ -15,13 +16,16 @@ namespace nerv::host::lapack {
 namespace {
 
 // OpenBLAS shares out even the tiniest products of a matrix and a vector, which is slower while the matrix lies in one
-// core's cache. Within a parallel region it keeps to one thread.
+// core's cache. It follows OpenMP's setting for the calling thread.
 template <class Run>
 void alone_if_cached(const View& a, const Run& run) {
     static const Index kCachedBytes = std::max<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 * kKiB);
-    run_tasks(a.size() * size_of(a.type) <= kCachedBytes ? 2 : 1, [&](Index task) {
-        if (task == 0) run();
-    });
+    // As it loads, it must see all the threads.
+    blas_library();
+    const int threads = omp_get_max_threads();
+    if (a.size() * size_of(a.type) <= kCachedBytes) omp_set_num_threads(1);
+    run();
+    omp_set_num_threads(threads);
 }
 
 template <class First, class Second>
