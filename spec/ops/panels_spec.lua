@@ -56,7 +56,8 @@ describe("a product with packed panels", function()
 
     for precision, tolerance in pairs({ bf16 = 4e-3, int8 = 1.5e-2 }) do
         it("comes close in " .. precision .. ", whatever the scales of rows and columns, and passes NaN on", function()
-            for _, shape in ipairs({ { 1, 64, 1 }, { 5, 67, 65 }, { 14, 1029, 130 }, { 17, 129, 33 }, { 97, 513, 64 } }) do
+            local shapes = { { 1, 64, 1 }, { 5, 67, 65 }, { 14, 1029, 130 }, { 17, 129, 33 }, { 97, 513, 64 } }
+            for _, shape in ipairs(shapes) do
                 local nrow, depth, ncol = unpack(shape)
                 local rows, cols = (Float(nrow, 1):normal() * 5):exp(), (Float(1, ncol):normal() * 5):exp()
                 local x, weights = Float(nrow, depth):normal(), Float(depth, ncol):normal()

@@ -37,7 +37,7 @@ void store(void* sums) {
 
 template <Type kType, int kSums, int kRows, int kWeights>
 void add_product() {
-    if constexpr (kType == Type::Byte) {
+    if constexpr (kType == Type::Byte) {  // NOLINT(bugprone-branch-clone): it does not compare the instructions
         asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kRows), "i"(kWeights));
     } else {
         asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kRows), "i"(kWeights));
