@@ -31,9 +31,9 @@ HWY_INLINE void sum_down(const View out, const View in, Wide<T>* totals) {
 }
 
 template <class T>
-void sum_strip(const kernels::CumulativeSum& kernel, Tile strip) {
-    std::vector<Wide<T>> totals(strip.ncol);
-    sum_down<T>(part_of(kernel.out, strip), part_of(kernel.in, strip), totals.data());
+void sum_cols(const View& out, const View& in, Index first, Index count) {
+    std::vector<Wide<T>> totals(count);
+    sum_down<T>(out.block(0, first, in.nrow, count), in.block(0, first, in.nrow, count), totals.data());
 }
 
 // Each addition waits for the last in its row, so rows are turned to lie side by side.
@@ -74,7 +74,7 @@ void cumulative_sum(const kernels::CumulativeSum& kernel) {
         const Index strips = std::min(threads_for(in.size()), ceil_div(in.ncol, 64));
         run_tasks(strips, [&](Index k) {
             const Tile cols = share_of(0, in.ncol, k, strips);
-            sum_strip<T>(kernel, {0, cols.col, in.nrow, cols.ncol});
+            sum_cols<T>(kernel.out, in, cols.col, cols.ncol);
         });
     });
 }

@@ -74,13 +74,8 @@ void transpose_cached(View out, View in, Index top = 0) {
     }
 }
 
-void transpose_in_parts(const View& out, const View& in) {
-    with_bits(in.type, [&]<class T>() {
-        for (Index top = 0; top < in.nrow; top += kBlock) {
-            const Index height = std::min(kBlock, in.nrow - top);
-            transpose_cached<T>(out.block(0, top, in.ncol, height), in.block(top, 0, height, in.ncol));
-        }
-    });
+void transpose_any(const View& out, const View& in) {
+    with_bits(in.type, [&]<class T>() { transpose_cached<T>(out, in); });
 }
 
 // The processor does not follow so many rows at once by itself.
@@ -142,7 +137,7 @@ const HostKernels kRegistered(NERV_DISPATCH(transpose), NERV_DISPATCH(interleave
 }  // namespace
 
 void transpose_block(const View& out, const View& in) {
-    static const auto kBest = NERV_DISPATCH(transpose_in_parts);
+    static const auto kBest = NERV_DISPATCH(transpose_any);
     kBest(out, in);
 }
 

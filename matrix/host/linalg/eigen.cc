@@ -15,17 +15,20 @@
 namespace nerv::host::lapack {
 namespace {
 
-// OpenBLAS shares out even the tiniest products of a matrix and a vector, which is slower while the matrix lies in one
-// core's cache. It follows OpenMP's setting for the calling thread.
-template <class Run>
+// As `with_workspace`, for a routine that reduces `a`. OpenBLAS shares out even the tiniest products of a matrix and a
+// vector, which is slower while the matrix lies in one core's cache. It follows OpenMP's setting for the calling
+// thread.
+template <class T, class Run>
 void alone_if_cached(const View& a, const Run& run) {
     static const Index kCachedBytes = std::max<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 * kKiB);
     // As it loads, it must see all the threads.
     blas_library();
     const int threads = omp_get_max_threads();
-    if (a.size() * size_of(a.type) <= kCachedBytes) omp_set_num_threads(1);
-    run();
-    omp_set_num_threads(threads);
+    with_workspace<T>([&](T* work, int length) {
+        if (a.size() * size_of(a.type) <= kCachedBytes) omp_set_num_threads(1);
+        run(work, length);
+        omp_set_num_threads(threads);
+    });
 }
 
 template <class First, class Second>
@@ -74,11 +77,9 @@ void eigh_in_steps(const kernels::Eigh& kernel) {
     std::vector<T> scales(n);
     std::vector<int> indices(3 + 5 * n);
     int info = 0;
-    with_workspace<T>([&](T* work, int length) {
-        alone_if_cached(kernel.a, [&] {
-            call<T>("sytrd", &info, 'L', n, q.data, q.stride, kernel.values.data, beside.data(), scales.data(), work,
-                    length);
-        });
+    alone_if_cached<T>(kernel.a, [&](T* work, int length) {
+        call<T>("sytrd", &info, 'L', n, q.data, q.stride, kernel.values.data, beside.data(), scales.data(), work,
+                length);
     });
     const auto solve = [&](T* work, int length) {
         call<T>("stedc", kernel.status.row<int>(0), 'I', n, kernel.values.data, beside.data(), z.data, z.stride, work,
@@ -99,11 +100,9 @@ void svd_in_steps(const kernels::Svd& kernel) {
     std::vector<T> q_scales(n);
     std::vector<T> p_scales(n);
     int info = 0;
-    with_workspace<T>([&](T* work, int length) {
-        alone_if_cached(kernel.a, [&] {
-            call<T>("gebrd", &info, a.nrow, n, a.data, a.stride, kernel.values.data, beside.data(), q_scales.data(),
-                    p_scales.data(), work, length);
-        });
+    alone_if_cached<T>(kernel.a, [&](T* work, int length) {
+        call<T>("gebrd", &info, a.nrow, n, a.data, a.stride, kernel.values.data, beside.data(), q_scales.data(),
+                p_scales.data(), work, length);
     });
     const Matrix row_reflections = copy_of(kernel.a.block(0, 0, n, n));
     const Matrix u_of_diagonals = row_reflections.like();
@@ -137,11 +136,9 @@ void eigh(const kernels::Eigh& kernel) {
         // Past this LAPACK's own count of the room that it needs overflows.
         if (a.nrow > 32000) fail(kTooLarge);
         std::vector<int> indices(3 + 5 * a.nrow);
-        with_workspace<T>([&](T* work, int length) {
-            alone_if_cached(kernel.a, [&] {
-                call<T>("syevd", kernel.status.row<int>(0), 'V', 'L', a.nrow, a.data, a.stride, kernel.values.data,
-                        work, length, indices.data(), static_cast<int>(indices.size()));
-            });
+        alone_if_cached<T>(kernel.a, [&](T* work, int length) {
+            call<T>("syevd", kernel.status.row<int>(0), 'V', 'L', a.nrow, a.data, a.stride, kernel.values.data, work,
+                    length, indices.data(), static_cast<int>(indices.size()));
         });
     });
 }
@@ -154,11 +151,9 @@ void svd(const kernels::Svd& kernel) {
         const ColumnMajor<T> vt(kernel.left);
         if (a.ncol > 23000) fail(kTooLarge);
         std::vector<int> indices(8 * a.ncol);
-        with_workspace<T>([&](T* work, int length) {
-            alone_if_cached(kernel.a, [&] {
-                call<T>("gesdd", kernel.status.row<int>(0), 'S', a.nrow, a.ncol, a.data, a.stride, kernel.values.data,
-                        u.data, u.stride, vt.data, vt.stride, work, length, indices.data());
-            });
+        alone_if_cached<T>(kernel.a, [&](T* work, int length) {
+            call<T>("gesdd", kernel.status.row<int>(0), 'S', a.nrow, a.ncol, a.data, a.stride, kernel.values.data,
+                    u.data, u.stride, vt.data, vt.stride, work, length, indices.data());
         });
     });
 }

@@ -44,7 +44,7 @@ void add_product() {
     }
 }
 
-// AmxScope 0 to 3 hold sums, 4 and 5 the strip's upper and lower rows, and 6 and 7 weights.
+// Tiles 0 to 3 hold sums, 4 and 5 the strip's upper and lower rows, and 6 and 7 weights.
 template <Type kType>
 void sum_as(float* sums, const Strip& strip, const float* slab) {
     const Index depth = cell_rows(kType, strip.depth);
