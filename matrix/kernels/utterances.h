@@ -38,10 +38,10 @@ struct Lengths {
 
     NERV_SHARED Place place(Index row) const {
         if (starts == nullptr) return {row % count, row / count};
-        Index low = 0;
-        for (Index high = count; high - low > 1;) {
-            const Index middle = (low + high) / 2;
-            (start(middle) <= row ? low : high) = middle;
+        unsigned low = 0;
+        for (auto high = static_cast<unsigned>(count); high - low > 1;) {
+            const unsigned middle = (low + high) / 2;
+            (starts[middle] <= row ? low : high) = middle;
         }
         return {low, row - start(low)};
     }

@@ -68,7 +68,7 @@ __global__ void sum_shares(const SumUtterances kernel, Index tiles, double* part
 
 template <class T>
 void sum_as(const SumUtterances& kernel) {
-    constexpr Index kBlocksEach = 4;
+    constexpr Index kBlocksEach = 12;
     const Index packs = ceil_div(kernel.in.ncol, kPackSize<T>);
     const unsigned across = std::bit_ceil(static_cast<unsigned>(std::min<Index>(packs, kWarp)));
     const unsigned down = kThreads / across;

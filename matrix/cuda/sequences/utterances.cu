@@ -115,45 +115,6 @@ void zero_padding(const kernels::ZeroPadding& kernel) {
     with_bits(kernel.in.type, [&]<class T>() { start_each(zero_packs<T>, Place<T>::threads(kernel.out), kernel); });
 }
 
-// `one_tap` has the rows of the output and the columns of the input. A thread writes its pack of every tap.
-template <class T>
-__global__ void unfold_packs(const kernels::Unfold kernel, const View one_tap) {
-    const Place<T> at(one_tap);
-    if (at.count == 0) return;
-    const auto place = kernel.windows.place(at.row);
-    for (Index tap = 0; tap < kernel.window.size; ++tap) {
-        read<T>(kernel.in, kernel.source(place, tap), at.col, at.count)
-            .store(kernel.out.row<T>(at.row) + tap * one_tap.ncol + at.col, at.count);
-    }
-}
-
-void unfold(const kernels::Unfold& kernel) {
-    const View one_tap{.nrow = kernel.out.nrow, .ncol = kernel.in.ncol};
-    with_bits(kernel.in.type,
-              [&]<class T>() { start_each(unfold_packs<T>, Place<T>::threads(one_tap), kernel, one_tap); });
-}
-
-template <class T>
-__global__ void fold_packs(const kernels::Fold kernel) {
-    const Place<T> at(kernel.out);
-    if (at.count == 0) return;
-    Compute<T> sums[kPackSize<T>] = {};
-    const auto place = kernel.frames.place(at.row);
-    for (Index tap = 0; tap < kernel.window.size; ++tap) {
-        const auto terms = read<T>(kernel.in, kernel.source(place, tap), tap * kernel.out.ncol + at.col, at.count);
-#pragma unroll
-        for (int k = 0; k < kPackSize<T>; ++k) sums[k] += widen(terms.at[k]);
-    }
-    Elements<T> result;
-#pragma unroll
-    for (int k = 0; k < kPackSize<T>; ++k) result.at[k] = convert<T>(sums[k]);
-    result.store(kernel.out.row<T>(at.row) + at.col, at.count);
-}
-
-void fold(const kernels::Fold& kernel) {
-    with_floating(kernel.in.type, [&]<class T>() { start_each(fold_packs<T>, Place<T>::threads(kernel.out), kernel); });
-}
-
 template <class T>
 __global__ void mask_packs(const kernels::MaskBands kernel) {
     const Place<T> at(kernel.out);
@@ -175,7 +136,7 @@ void mask_bands(const kernels::MaskBands& kernel) {
     with_bits(kernel.in.type, [&]<class T>() { start_each(mask_packs<T>, Place<T>::threads(kernel.out), kernel); });
 }
 
-const CudaKernels kRegistered(starts, row_map, take_rows, reduce_utterances, zero_padding, unfold, fold, mask_bands);
+const CudaKernels kRegistered(starts, row_map, take_rows, reduce_utterances, zero_padding, mask_bands);
 
 }  // namespace
 }  // namespace nerv::cuda
