@@ -226,6 +226,40 @@ describe("linear algebra on the host", function()
         end)
     end)
 
+    it("solves systems of several panels, and finds a dependent row in any of them", function()
+        each_type(function(Class, epsilon)
+            for _, n in ipairs({ 127, 128, 129, 192, 211, 333 }) do
+                local a, b = with_spectrum(n, n, 1e3):to(Class), Class(n, 2):normal()
+                local x = exact(linalg.solve(a, b))
+                assert_small(exact(a) * x - exact(b), epsilon * n * x:norm(), "a x - b")
+                near(-n * math.log(1e3), linalg.logdet(exact(a) * exact(a)), 1e-4)
+                for _, row in ipairs({ 0, 70, n - 1 }) do
+                    for _, factor in ipairs({ 0, 3 }) do
+                        local singular = a:clone()
+                        singular:rows(row, row + 1):copy_from(a:rows(5, 6) * factor)
+                        raises(function() linalg.solve(singular, b) end, "is singular")
+                    end
+                end
+            end
+        end)
+    end)
+
+    local function check_spectra(a, scale, epsilon)
+        local allowed = 10 * epsilon * (a:nrow() + a:ncol())
+        local u, s, vt = exact(linalg.svd(a))
+        assert_small((u:mul_elem(s) * vt - exact(a)) / scale, allowed, "u s vt - a")
+        assert_orthonormal(u, allowed)
+        assert_orthonormal(vt:trans(), allowed)
+        near(s, s:abs():rowsort({ descending = true }))
+
+        local is_symmetric = a:nrow() == a:ncol() and a:ne(a:trans()):max() == 0
+        local symmetric = is_symmetric and a or (u:mul_elem(s - scale / 2) * u:trans()):to(getmetatable(a))
+        local values, vectors = exact(linalg.eigh(symmetric))
+        assert_small((exact(symmetric) * vectors - vectors:mul_elem(values)) / scale, allowed, "a v - v w")
+        assert_orthonormal(vectors, allowed)
+        near(values, (values:rowsort()))
+    end
+
     it("finds eigenvalues and singular values at the sizes that two threads share, at any scale", function()
         each_type(function(Class, epsilon)
             for _, case in ipairs({
@@ -237,20 +271,35 @@ describe("linear algebra on the host", function()
             }) do
                 local m, n, scale = unpack(case)
                 for _, kind in ipairs({ { 1 }, { 0.01 / epsilon }, { 3, 40 } }) do
-                    local a, allowed = (with_spectrum(m, n, unpack(kind)) * scale):to(Class), 10 * epsilon * (m + n)
-                    local u, s, vt = exact(linalg.svd(a))
-                    assert_small((u:mul_elem(s) * vt - exact(a)) / scale, allowed, "u s vt - a")
-                    assert_orthonormal(u, allowed)
-                    assert_orthonormal(vt:trans(), allowed)
-                    near(s, s:abs():rowsort({ descending = true }))
-
-                    local symmetric = (u:mul_elem(s - scale / 2) * u:trans()):to(Class)
-                    local values, vectors = exact(linalg.eigh(symmetric))
-                    assert_small((exact(symmetric) * vectors - vectors:mul_elem(values)) / scale, allowed, "a v - v w")
-                    assert_orthonormal(vectors, allowed)
-                    near(values, (values:rowsort()))
+                    check_spectra((with_spectrum(m, n, unpack(kind)) * scale):to(Class), scale, epsilon)
                 end
             end
         end)
+    end)
+
+    it("finds them in matrices whose remainder vanishes exactly, or dwindles until it underflows", function()
+        each_type(function(Class, epsilon)
+            for _, n in ipairs({ 3, 16, 17, 33, 100 }) do
+                local grades = 1e-3 ^ Exact.range(0, n)
+                for _, a in ipairs({
+                    Exact(n, n):fill(1 / n),
+                    Exact(n + 1, n):fill(1 / n),
+                    Exact.eye(n),
+                    Exact.eye(n):mul_elem(grades),
+                    Exact(n, n):normal():triu(n - 2),
+                    Exact(n, n):uniform():mul_elem(grades):mul_elem(grades:trans()),
+                    grades:trans() * grades,
+                }) do
+                    for _, scale in ipairs({ 1, 1e-9 }) do
+                        check_spectra((a * scale):to(Class), scale, epsilon)
+                    end
+                end
+            end
+        end)
+    end)
+
+    it("finds them in a matrix too large for the caches #slow", function()
+        nerv.seed(1)
+        check_spectra(Exact(1030, 1030):normal() / 64, 1, EPSILONS.Double)
     end)
 end)

@@ -1,5 +1,6 @@
 // LU, Cholesky and QR.
 #include "core/kernel.h"
+#include "host/linalg/elimination.h"
 #include "host/linalg/lapack.h"
 #include "host/linalg/substitution.h"
 
@@ -7,6 +8,7 @@ namespace nerv::host::lapack {
 namespace {
 
 void lu(const kernels::Lu& kernel) {
+    if (suits_elimination(kernel)) return eliminate(kernel);
     with_real(kernel.a.type, [&]<class T>() {
         const ColumnMajor<T> a(kernel.a);
         call<T>("getrf", kernel.status.row<int>(0), a.nrow, a.ncol, a.data, a.stride, kernel.pivots.data);
