@@ -57,7 +57,7 @@ private:
     static constexpr Index kTaken = 4 * kRowsAtOnce;
 
     // The panel at k from column k + j on, for the width of a strip. Two panels take turns.
-    T* strip_of(Index k, Index j) const { return strips_.view().template row<T>(k / kPanelRows % 2) + j * kPanelRows; }
+    T* strip_of(Index k, Index j) const { return strips_.row<T>(k / kPanelRows % 2) + j * kPanelRows; }
 
     void swap_in(Index i, Index first, Index stop) const {
         T* row = a_.row<T>(i);
@@ -143,7 +143,9 @@ private:
     const View a_;
     int* const pivots_;
     int* const status_;
-    const Matrix strips_{kHost, type_of<T>(), 2, round_up(a_.ncol, kStrip) * kPanelRows};
+    const Matrix storage_{kHost, type_of<T>(), 2, round_up(a_.ncol, kStrip) * kPanelRows};
+    // Taking a view counts a use of the storage, which several threads must not do at once.
+    const View strips_ = storage_.view();
 };
 
 void eliminate_all(const kernels::Lu& kernel) {
