@@ -298,6 +298,18 @@ describe("linear algebra on the host", function()
         end)
     end)
 
+    it("keeps the digits of a block that is far smaller than the rest, as LAPACK does", function()
+        each_type(function(Class, epsilon)
+            local half, scale = Exact(9, 9):normal(), epsilon ^ 3
+            local block, a = half * half:trans() + Exact.eye(9), Class.eye(10)
+            a:rows(1, 10):cols(1, 10):copy_from(block * scale)
+            local expected = linalg.eigh(block)
+            assert_small(exact((linalg.eigh(a))):cols(0, 9) / scale - expected, 30 * epsilon * block:norm(), "eigh")
+            local s = exact((select(2, linalg.svd(a)))):cols(1, 10):rowsort()
+            assert_small(s / scale - expected, 30 * epsilon * block:norm(), "svd")
+        end)
+    end)
+
     it("finds them in a matrix too large for the caches #slow", function()
         nerv.seed(1)
         check_spectra(Exact(1030, 1030):normal() / 64, 1, EPSILONS.Double)

@@ -207,8 +207,9 @@ private:
     T* const right_scales_ = static_cast<T*>(form_.right_scales);
     const Index nrow_ = form_.a.nrow;
     const Index width_ = round_up(form_.a.ncol, kBlock);
-    // A power of two, which brings the elements near 1 without rounding.
-    const T unit_ = std::ldexp(T{1}, std::ilogb(form_.largest));
+    // A power of two, so nothing is rounded. It makes the elements as large as sums of their squares safely allow, or a
+    // block of small ones would count as negligible.
+    const T unit_ = std::ldexp(T{1}, std::ilogb(form_.largest) - std::numeric_limits<T>::max_exponent * 5 / 16);
     // An odd number of blocks spreads the rows over all the sets of the cache.
     const Matrix storage_{kHost, type_of<T>(), round_up(nrow_, kRowsAtOnce) + kSpares, width_ | kBlock};
     const View work_ = storage_.view();
