@@ -184,6 +184,30 @@ support.on_each_device("linear algebra", function(device)
         raises(function() linalg.distances(good, good, { metric = "far" }) end, "cosine")
     end)
 
+    it("sees asymmetry beside one large element", function()
+        for Class, large in pairs({ [device.Float] = 1e5, [device.Double] = 1e12 }) do
+            local a = Class({ { large, 0, 0 }, { 0, 2, 1 }, { 0, 0, 2 } })
+            raises(function() linalg.eigh(a) end, "is not symmetric")
+            raises(function() linalg.cholesky(a) end, "is not symmetric")
+        end
+    end)
+
+    it("takes products that are symmetric up to rounding, even where they cancel", function()
+        nerv.seed(2)
+        for _, Rounded in ipairs({ nerv.MMatrixFloat, nerv.MMatrixHalf, nerv.MMatrixBFloat16 }) do
+            local function rounded(m) return m:to(Rounded):to(nerv.MMatrixFloat) end
+            local function times(a, b) return rounded(a) * rounded(b) end
+            for _, n in ipairs({ 2, 3, 8, 60 }) do
+                for _, values in ipairs({ Exact.range(0, n):lt(1), 1e-6 ^ Exact.linspace(0, 1, n) }) do
+                    local v = orthonormal(n, n)
+                    local c = v:mul_elem(values) * v:trans()
+                    linalg.eigh(times(v:mul_elem(values), v:trans()):to(device.Float))
+                    linalg.eigh(times(v:trans(), times(c, v)):to(device.Float))
+                end
+            end
+        end
+    end)
+
     it("finds the covariance of samples with a large mean", function()
         local x = device.Float({ { 1, 2 }, { 2, 0 }, { 6, 1 } }) + 1e6
         near({ { 7, -0.5 }, { -0.5, 1 } }, linalg.cov(x), 1e-6)

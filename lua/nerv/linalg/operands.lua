@@ -6,9 +6,11 @@ local matrix = require("nerv.matrix")
 local operands = {}
 
 local WORKING_TYPES = { Half = "Float", BFloat16 = "Float", Float = "Float", Double = "Double" }
-local EPSILONS = { Float = 2 ^ -23, Double = 2 ^ -52 }
+local EPSILONS = { Half = 2 ^ -10, BFloat16 = 2 ^ -7, Float = 2 ^ -23, Double = 2 ^ -52 }
 -- Far more than rounding, and far less than a mistake.
 local ASYMMETRY = 1e-2
+-- The same for one element. It exceeds the root of bf16's rounding, which a large row may leave in a small one.
+local LOCAL_ASYMMETRY = 0.1
 
 ---Raises "WHERE: NAME, a description of m, PROBLEM".
 function operands.refuse(where, name, m, problem)
@@ -64,16 +66,29 @@ function operands.square(where, name, m, like)
     return working, norm
 end
 
+-- A few large elements would hide the rest from the norm, so each is also judged by the sizes of its row and column.
+-- Those may hold nothing but the noise of a cancellation, which is why gaps as small as that pass.
+local function is_nearly_symmetric(m, mirrored, norm, epsilon)
+    local gaps, noise = mirrored - m, 4 * epsilon * norm
+    local gap = gaps:norm()
+    if gap > ASYMMETRY * norm then return false end
+    if gap <= noise then return true end
+    local roots = m:abs():max_elem(mirrored:abs()):rowmax():sqrt()
+    return (gaps:abs(gaps) - roots * LOCAL_ASYMMETRY * roots:trans()):max() <= noise
+end
+
 ---A new matrix: the mean of a nearly symmetric one and its transpose.
 ---@return nerv.Matrix
 function operands.symmetric(where, name, m, like)
     local working, norm = operands.square(where, name, m, like)
     local mirrored = working:trans()
-    if (mirrored - working):norm() > ASYMMETRY * norm then operands.refuse(where, name, m, "is not symmetric") end
+    if not is_nearly_symmetric(working, mirrored, norm, operands.epsilon(m)) then
+        operands.refuse(where, name, m, "is not symmetric")
+    end
     return mirrored:add(mirrored, working, 0.5, 0.5)
 end
 
----The distance from 1 to the next number, in a working matrix.
+---The distance from 1 to the next number, in a floating matrix.
 ---@return number
 function operands.epsilon(m) return EPSILONS[matrix.type_of(m)] end
 
