@@ -191,6 +191,15 @@ support.on_each_device("broadcasting", function(device)
         raises(function() return float + double end, "element type", "m:to(" .. device.Float.__typename .. ")")
         raises(function() return float * double end, "element type")
     end)
+
+    it("advises converting the mask of `where`, and not the values", function()
+        local mask, values = device.Int(2, 2), device.Float(2, 2)
+        local advice = "m:to(" .. device.Float.__typename .. ")"
+        raises(function() mask:where(values, 0) end, advice)
+        raises(function() mask:where(0, values) end, advice)
+        raises(function() mask:where(values, mask) end, advice)
+        raises(function() values:where(mask, values, 0) end, advice)
+    end)
 end)
 
 support.on_each_device("a product", function(device)

@@ -25,6 +25,15 @@ Operand operand(const Call& call, int at) {
          all.substr(std::min<std::size_t>(3, all.size())), ") for a new matrix; it gives ", info.help);
 }
 
+// The advice is then to convert the mask, and not the values to its type.
+void require_mask_like_values(std::span<const Operand> operands) {
+    const Matrix* values = operands[1].matrix != nullptr ? operands[1].matrix : operands[2].matrix;
+    if (values == nullptr) return;
+    for (const Matrix* other : {operands[2].matrix, operands[0].matrix}) {
+        if (other != nullptr) ops::require_alike(*values, *other);
+    }
+}
+
 // Given all its operands an op writes into its receiver. Given one fewer, the receiver is the first operand, and the
 // result is new, unless the op is an update.
 int apply(const ElementwiseInfo& info, const Call& call) {
@@ -43,6 +52,7 @@ int apply(const ElementwiseInfo& info, const Call& call) {
         ops::elementwise(info.op, self, operands, parameters);
         return call.push_self();
     }
+    if (info.op == ElementwiseOp::where) require_mask_like_values(operands);
     Matrix result = ops::broadcast_result(operands);
     ops::elementwise(info.op, result, operands, parameters);
     return call.push(std::move(result));
