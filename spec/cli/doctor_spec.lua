@@ -26,6 +26,20 @@ describe("nerv doctor", function()
         assert.matches("Prescott kernels[^\n]*\n +These are slow[^\n]*=Haswell\n", report)
     end)
 
+    it("names AMX only if Linux permits it", function()
+        local function report(is_permitted)
+            return support.run(([[
+                local machine = require("nerv.native").machine
+                local is_used = machine.uses_amx()
+                assert(is_used == false or machine.simd() == "AMX")
+                machine.simd, machine.uses_amx = function() return "AMX" end, function() return %s end
+                require("nerv.cli.doctor").run({})
+            ]]):format(is_permitted))
+        end
+        assert.matches("\nSIMD +AMX", report(true))
+        assert.matches("\nSIMD +AVX%-512[^\n]*\n +The processor has AMX, but Linux does not permit it", report(false))
+    end)
+
     it("names the #gpu", function()
         local result = support.nerv("doctor")
         assert.equal(0, result.status, result.out)

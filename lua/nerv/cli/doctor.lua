@@ -26,6 +26,12 @@ end
 
 local function describe_library() return debug.getinfo(require("nerv").seed, "S").source:match("^@(.*)/") end
 
+local function describe_simd()
+    local simd = native().machine.simd()
+    if simd ~= "AMX" or native().machine.uses_amx() then return with_setting(simd, "NERV_SIMD") end
+    return with_setting("AVX-512", "NERV_SIMD") .. "\nThe processor has AMX, but Linux does not permit it."
+end
+
 local function describe_blas()
     local blas = native().machine.blas()
     try_product(nerv.MMatrixFloat)
@@ -63,7 +69,7 @@ local function describe_gpus()
 end
 
 local PARTS = {
-    { "SIMD", function() return with_setting(native().machine.simd(), "NERV_SIMD") end },
+    { "SIMD", describe_simd },
     { "Threads", function() return with_setting(tostring(native().machine.threads()), "OMP_NUM_THREADS") end },
     { "BLAS", describe_blas },
     { "GPU", describe_gpus },

@@ -8,6 +8,7 @@
 #include "bind/registry.h"
 #include "core/gpu.h"
 #include "core/library.h"
+#include "host/products/amx.h"
 #include "host/products/blas.h"
 #include "host/targets.h"
 
@@ -18,6 +19,9 @@ int simd(Call& call) {
     constexpr std::array kNames{"baseline", "AVX2", "AVX-512", "AMX"};
     return call.push(kNames.at(static_cast<std::size_t>(host::instruction_set())));
 }
+
+// Apart from `simd`, since asking Linux for AMX changes the process.
+int uses_amx(Call& call) { return call.push(host::uses_amx(Type::BFloat16)); }
 
 int blas(Call& call) {
     constexpr std::array kThreading{"none", "pthreads", "OpenMP"};
@@ -73,6 +77,7 @@ int built_with_cuda(Call& call) {
 
 const Bindings kRegistered([] {
     define("machine", {{"simd", simd},
+                       {"uses_amx", uses_amx},
                        {"threads", [](Call& call) { return call.push(Index{omp_get_max_threads()}); }},
                        {"blas", blas},
                        {"built_with_cuda", built_with_cuda},
