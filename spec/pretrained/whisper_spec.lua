@@ -378,6 +378,32 @@ describe("Whisper's transcribe", function()
         assert.are_not.equal(model:transcribe(chirp(), set).text, model:transcribe(chirp(), plain).text)
     end)
 
+    it("stops at the length that its folder sets", function()
+        for _, case in ipairs({ { 3, max_length = 3 }, { 5, max_length = 3, max_new_tokens = 5 } }) do
+            local path = changed("generation_config.json", function(it)
+                it.max_length, it.max_new_tokens = case.max_length, case.max_new_tokens
+            end)
+            local model = nerv.pretrained(path, { device = "host" })
+            local heard = model:transcribe(chirp(), { language = "de", guards = false })
+            assert.equal(model:_text({ unpack(RECORDED.plain, 1, case[1]) }), heard.text)
+            assert.are_not.equal(model:_text(RECORDED.plain), heard.text)
+        end
+    end)
+
+    it("uses and saves a parameter that has taken another's place", function()
+        local model, options, path = on_host(), { language = "de", guards = false }, support.scratch_folder()
+        local before = model:transcribe(chirp(), options).text
+        local layer = model.net:layers()[2]:layer("block1"):layer("down")
+        local new = nerv.LinearTransParam(layer.ltp.id, layer.gconf)
+        new.trans, layer.ltp = layer.ltp.trans * -3, new
+        local after = model:transcribe(chirp(), options).text
+        assert.are_not.equal(before, after)
+        model:save(path)
+        assert.equal(after, nerv.pretrained(path, { device = "host" }):transcribe(chirp(), options).text)
+        new.id = "other"
+        raises(function() model:transcribe(chirp(), options) end, "lacks decoder.block1.down.weight")
+    end)
+
     it("keeps and checks the settings of a processor", function()
         local function with_rate(rate)
             local path = changed(
@@ -452,6 +478,9 @@ describe("Whisper's folder", function()
         { "config.json", "decoder_ffn_dim", 21, "fc1.weight is [20, 16], not [21, 16]" },
         { "config.json", "encoder_attention_heads", 3, "does not divide d_model" },
         { "preprocessor_config.json", "hop_length", 100, "hop_length must be 160" },
+        { "preprocessor_config.json", "chunk_length", 30, "chunk_length must be 1 " },
+        { "generation_config.json", "max_length", 0, "max_length must be" },
+        { "generation_config.json", "min_new_tokens", 3, "min_new_tokens must be 0" },
         { "generation_config.json", "suppress_tokens", { 9999 }, "suppress_tokens must be a list of labels" },
         { "generation_config.json", "repetition_penalty", 1.2, "repetition_penalty must be 1" },
         { "generation_config.json", "language", "klingon", 'no token for the language "klingon"' },

@@ -44,6 +44,8 @@ return function(folder)
     add("sampling_rate", 16000)
     add("n_fft", 400)
     add("hop_length", 160)
+    -- Each of the encoder's positions is two hops.
+    add("chunk_length", config.max_source_positions * 2 * defaults.hop_length / defaults.sampling_rate)
     add("feature_size", config.num_mel_bins)
     folder:settings(folder:audio_file(), rules, defaults)
     return config

@@ -15,6 +15,7 @@ local parameters = require("nerv.nn.parameters")
 local read_config = require("nerv.pretrained.whisper.config")
 local rules_of = require("nerv.pretrained.whisper.rules")
 local search = require("nerv.pretrained.whisper.search")
+local sublayers = require("nerv.layers.support").sublayers
 local task_of = require("nerv.pretrained.whisper.task")
 local tensors = require("nerv.pretrained.whisper.tensors")
 
@@ -30,7 +31,8 @@ local tensors = require("nerv.pretrained.whisper.tensors")
 ---@field _frame_seconds number between the encoder's frames
 ---@field _window_seconds number
 ---@field _defaults table the options that its folder sets
----@field _params nerv.MatrixParam[]
+---@field _layers nerv.Layer[] of `net`
+---@field _ids string[] of its parameters
 ---@field _packed nerv.WhisperWeights?
 ---@overload fun(folder: nerv.ModelFolder, options: nerv.PretrainedOptions): nerv.Whisper
 local Whisper = class.internal("nerv.Whisper")
@@ -43,10 +45,23 @@ local BEAM = checks.rule(
     function(beam) return checks.count.accepts(beam) and beam <= MOST_BEAM end
 )
 
-local function matrices_of(params)
-    local matrices = {}
-    for _, param in ipairs(params) do
-        matrices[param.id] = param.trans
+-- A script may have given a layer another parameter. `net:params` would see that too, but is too slow for every window.
+local function gather_matrices(matrices, layers)
+    for _, layer in ipairs(layers) do
+        for _, part in pairs(layer._parts or layer) do
+            if type(part) == "table" and rawget(part, "trans") then matrices[part.id] = part.trans end
+        end
+        gather_matrices(matrices, sublayers(layer))
+    end
+    return matrices
+end
+
+local function matrices_of(model)
+    local matrices = gather_matrices({}, model._layers)
+    for _, id in ipairs(model._ids) do
+        if not matrices[id] then
+            errors.raise("the network lacks %s; a new parameter must keep the old one's id", id)
+        end
     end
     return matrices
 end
@@ -56,9 +71,11 @@ function Whisper:__init(folder, options)
     -- First, so that sizes which the tensors do not bear out allocate nothing.
     local fill = tensors.read(folder, config)
     self.net, self.encoder = parameters.left_blank(network.build, config, options.device)
-    self._params = self.net:params()
-    fill(self._params)
-    for _, param in ipairs(self._params) do
+    self._layers, self._ids = self.net:layers(), {}
+    local params = self.net:params()
+    fill(params)
+    for k, param in ipairs(params) do
+        self._ids[k] = param.id
         if param.id == "encoder.positions.weight" then param.frozen = true end
     end
     self.tokenizer = Tokenizer(folder, config.vocab_size)
@@ -74,7 +91,7 @@ end
 ---The decoder's weights. They are packed anew if anything has touched the originals, as training does.
 ---@return nerv.WhisperWeights
 function Whisper:_weights()
-    local packed, matrices = self._packed, matrices_of(self._params)
+    local packed, matrices = self._packed, matrices_of(self)
     if packed and packed:are_of(matrices) then return packed end
     self._packed = Weights(matrices, self._config, self._step_precision)
     return self._packed
@@ -251,7 +268,7 @@ end
 ---@param path string
 function Whisper:save(path)
     checks.receiver("save", self, WHISPER)
-    local function write(file) tensors.write(file, self._config, matrices_of(self._params)) end
+    local function write(file) tensors.write(file, self._config, matrices_of(self)) end
     errors.as(
         "save",
         self._folder.save_with,

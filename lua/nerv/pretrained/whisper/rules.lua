@@ -7,6 +7,8 @@ local nerv = require("nerv.namespace")
 ---@field special table<string, integer>
 ---@field languages string[] none for a model of English alone
 ---@field positions integer the most tokens in a sequence
+---@field max_length number as in generation_config.json, or infinite
+---@field max_new_tokens integer? likewise
 ---@field silence integer the label that says a window has no speech
 ---@field first_time integer the label of 0 s; each later one is a frame of the encoder later
 ---@field bars { first: nerv.Matrix, later: nerv.Matrix } rows to add to the scores
@@ -35,7 +37,10 @@ local function generation_settings(folder, config)
             and is_below(pair[1], math.huge)
             and is_below(pair[2], config.decoder_attention_heads)
     end
+    local limit = checks.rule(checks.count.wanted, function(x) return not x or checks.count.accepts(x) end)
     return folder:settings("generation_config.json", {
+        max_length = limit,
+        max_new_tokens = limit,
         suppress_tokens = labels,
         begin_suppress_tokens = labels,
         is_multilingual = checks.flag,
@@ -45,6 +50,8 @@ local function generation_settings(folder, config)
         ),
         alignment_heads = list_or_null("pairs of a layer and a head", is_head),
     }, {
+        max_length = false,
+        max_new_tokens = false,
         suppress_tokens = folder.config.suppress_tokens or false,
         begin_suppress_tokens = folder.config.begin_suppress_tokens or false,
         is_multilingual = config.vocab_size >= LEAST_MULTILINGUAL_LABELS,
@@ -106,6 +113,8 @@ function rules.read(folder, config, special, Float)
         special = special,
         languages = languages,
         positions = config.max_target_positions,
+        max_length = settings.max_length or math.huge,
+        max_new_tokens = settings.max_new_tokens or nil,
         silence = special.nospeech or special.nocaptions or folder:refuse("the tokenizer lacks <|nospeech|>"),
         first_time = first_time,
         bars = bars(settings, size, special.endoftext + 1, size, Float),
@@ -126,6 +135,8 @@ function rules.require_possible(where, known, options)
     end
 end
 
+local function prompt_room(known) return math.floor(known.positions / 2) - 1 end
+
 ---The tokens that the decoder starts from.
 ---@param known nerv.WhisperRules
 ---@param task { language: string?, translate: boolean?, timestamps: boolean? }
@@ -134,8 +145,7 @@ end
 function rules.prefix(known, task, context)
     local special, prefix = known.special, {}
     if context and #context > 0 then
-        local most = math.floor(known.positions / 2) - 1
-        prefix = { special.startofprev, unpack(context, math.max(#context - most, 0) + 1) }
+        prefix = { special.startofprev, unpack(context, math.max(#context - prompt_room(known), 0) + 1) }
     end
     table.insert(prefix, special.startoftranscript)
     if #known.languages > 0 then
@@ -144,6 +154,16 @@ function rules.prefix(known, task, context)
     end
     prefix[#prefix + 1] = not task.timestamps and special.notimestamps or nil
     return prefix
+end
+
+---The most tokens that may follow a prefix. As in transformers, `max_length` counts only what the prefix has beyond
+---the room for a prompt, and gives way to `max_new_tokens`.
+---@param known nerv.WhisperRules
+---@param length integer of the prefix
+---@return integer
+function rules.room_after(known, length)
+    local most = known.max_new_tokens or known.max_length - math.max(length - prompt_room(known), 0)
+    return math.max(math.min(most, known.positions - length), 1)
 end
 
 return rules

@@ -5,6 +5,7 @@ local cuda = require("nerv.cuda")
 local matrix = require("nerv.matrix")
 local native = require("nerv.native")
 local nerv = require("nerv.namespace")
+local rules_of = require("nerv.pretrained.whisper.rules")
 
 local search = {}
 
@@ -85,7 +86,7 @@ function search.run(weights, rules, memory, prefixes, settings)
     choose(weights, decoder, beams, states, bars.first)
     local function step() choose(weights, decoder, beams, decoder:step(), bars.later) end
     local take_steps = matrix.device_of(states) == "host" and step_on_host or step_on_gpu
-    take_steps(kept, step, rules.positions - #prefixes[1] - 1)
+    take_steps(kept, step, rules_of.room_after(rules, #prefixes[1]) - 1)
     weights:mark()
     local best = beams:results()
     for window, row in ipairs(silences:totable()) do

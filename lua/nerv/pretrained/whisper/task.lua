@@ -43,6 +43,9 @@ return function(folder, known, beam_rule)
         num_beams = beam_rule,
         repetition_penalty = folder.only(1),
         no_repeat_ngram_size = folder.only(0),
+        length_penalty = folder.only(1),
+        min_length = folder.only(0),
+        min_new_tokens = folder.only(0),
     }
     local nulls = {}
     for name, rule in pairs(rules) do
