@@ -58,7 +58,12 @@ public:
         });
     }
 
-    void finish(int status) override { status == 0 ? MPI_Finalize() : MPI_Abort(MPI_COMM_WORLD, status); }
+    void finish(int status) override {
+        if (status != 0) MPI_Abort(MPI_COMM_WORLD, status);
+        // Open MPI's mpirun can hang for good if a rank aborts while another is finalizing.
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Finalize();
+    }
 
 private:
     int rank_ = 0;

@@ -1,7 +1,7 @@
 local support = require("spec.support")
 
--- The ranks talk through shared memory and the loopback device. A hang becomes status 124.
-local MPIRUN = "OMP_NUM_THREADS=1 NCCL_SOCKET_IFNAME=lo timeout 300 mpirun"
+-- The ranks talk through shared memory and the loopback device.
+local MPIRUN = "LC_MESSAGES=C OMP_NUM_THREADS=1 NCCL_SOCKET_IFNAME=lo timeout --verbose --kill-after=10 300 mpirun"
     .. " --oversubscribe --bind-to none --allow-run-as-root --mca odls_base_sigkill_timeout 0"
     .. " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
 
@@ -16,5 +16,7 @@ return function(ranks, command, wrapper)
     if not is_built or support.shell("mpirun --version | grep 'Open MPI'").status ~= 0 then
         support.skip("no Open MPI")
     end
-    return support.shell(("%s -n %d %s %s ./nerv %s"):format(MPIRUN, ranks, wrapper or "", LUAJIT, command))
+    local result = support.shell(("%s -n %d %s %s ./nerv %s"):format(MPIRUN, ranks, wrapper or "", LUAJIT, command))
+    assert(not result.err:find("timeout: sending signal", 1, true), "the ranks hung:\n" .. result.err)
+    return result
 end
