@@ -34,6 +34,13 @@ local MISTAKES = {
         "x3",
         "x4",
     },
+    ["a mask of another type"] = {
+        function(x)
+            local y = x:argmax():where(x, 0) -- a mask of another type
+            return y
+        end,
+        "MatrixFloat)",
+    },
     ["a view that is too wide"] = {
         function(x)
             local y = x:cols(2, 9) -- a view that is too wide

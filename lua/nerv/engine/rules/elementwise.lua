@@ -130,7 +130,9 @@ end
 -- Numbers, and traced values that stand for them, take the class of the matrices.
 local function as_operands(name, operands, count)
     local model, stand_in
-    for k = 1, count do
+    -- The mask of `where` comes last, so that the advice is to convert it, and not the values.
+    for step = 1, count do
+        local k = name == "where" and step % count + 1 or step
         local given = operands[k]
         if type(given) == "cdata" then
             stand_in = stand_in or trace.operand(name, given)
