@@ -481,6 +481,7 @@ describe("Whisper's folder", function()
         { "preprocessor_config.json", "chunk_length", 30, "chunk_length must be 1 " },
         { "generation_config.json", "max_length", 0, "max_length must be" },
         { "generation_config.json", "min_new_tokens", 3, "min_new_tokens must be 0" },
+        { "generation_config.json", "bad_words_ids", { { 3 } }, "bad_words_ids must be null" },
         { "generation_config.json", "suppress_tokens", { 9999 }, "suppress_tokens must be a list of labels" },
         { "generation_config.json", "repetition_penalty", 1.2, "repetition_penalty must be 1" },
         { "generation_config.json", "language", "klingon", 'no token for the language "klingon"' },

@@ -27,6 +27,11 @@ local function code_of(language)
     return name
 end
 
+local NOTHING = checks.rule(
+    "null (nerv implements nothing else)",
+    function(value) return type(value) == "table" and next(value) == nil end
+)
+
 local function or_null(rule)
     return checks.rule(rule.wanted, function(value) return not value or rule.accepts(value) end)
 end
@@ -46,6 +51,8 @@ return function(folder, known, beam_rule)
         length_penalty = folder.only(1),
         min_length = folder.only(0),
         min_new_tokens = folder.only(0),
+        bad_words_ids = NOTHING,
+        sequence_bias = NOTHING,
     }
     local nulls = {}
     for name, rule in pairs(rules) do
