@@ -85,10 +85,11 @@ $(call objects,matrix/jit/compiler.cc): private EXTRA_FLAGS = -DNERV_CUDA_LIBRAR
 # The standard headers are half the work of compiling most files, so they are compiled once.
 PRELUDE := $(BUILD)/prelude.h
 USE_PRELUDE := -include $(PRELUDE)
-$(PRELUDE).gch: $(BUILD)/host.flags
+$(PRELUDE): $(BUILD)/host.flags
 	@printf '#include <%s>\n' algorithm array atomic bit charconv cmath cstring deque filesystem functional limits map \
-	    memory mutex optional span sstream string string_view utility vector > $(PRELUDE)
-	@$(COMPILE) -x c++-header $(PRELUDE) -o $@
+	    memory mutex optional span sstream string string_view utility vector > $@
+$(PRELUDE).gch: $(PRELUDE)
+	@$(COMPILE) -x c++-header $< -o $@
 
 # Not -MMD, which would miss the headers that Highway's own header includes for us.
 $(BUILD)/obj/%.cc.o: %.cc $(PRELUDE).gch

@@ -37,9 +37,17 @@ lint-format:
 
 lint-tidy: $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok)
 
-$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h %.cuh,$(C_FILES))
+# Only a compiler of clang-tidy's own version can precompile headers for it.
+TIDY_PRELUDES := $(patsubst %,$(BUILD)/tidy/prelude%.pch,.cc $(if $(NVCC),.cu))
+$(TIDY_PRELUDES): $(BUILD)/tidy/prelude%.pch: $(PRELUDE) make/lint.mk
+	@mkdir -p $(@D)
+	@$(subst clang-tidy,clang++,$(CLANG_TIDY)) -x c++ $(TIDY_FLAGS) $(TIDY_FLAGS$*) -fsyntax-only \
+	    -fpch-instantiate-templates -Xclang -emit-pch -Xclang -o -Xclang $@ $<
+
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h %.cuh,$(C_FILES)) $(TIDY_PRELUDES)
 	@echo "$(CLANG_TIDY) $<"; mkdir -p $(@D)
-	@$(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) $(TIDY_FLAGS$(suffix $<)) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@$(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) $(TIDY_FLAGS$(suffix $<)) \
+	    $(addprefix -include-pch ,$(filter %$(suffix $<).pch,$(TIDY_PRELUDES))) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
 format:
