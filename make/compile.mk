@@ -23,13 +23,14 @@ CAIRO_INCLUDES := $(call package_flags,--cflags pangocairo)
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi
 
 ifdef SANITIZE
-CXXFLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer
+CXXFLAGS := -Og -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer
 # One instruction set, because the sanitizers make each take minutes to compile.
 CXXFLAGS += -DHWY_COMPILE_ONLY_STATIC $(if $(filter x86_64-%,$(MULTIARCH)),-march=haswell -maes)
 SPEC_ENV := LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)" \
             ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 NERV_SANITIZED=1
 # Only the kernels run for long enough to repay optimizing, which doubles the time to compile.
-LESSER_LEVEL = $(if $(filter matrix/host/%,$<),,-Og)
+$(BUILD)/obj/matrix/host/%.o: private CXXFLAGS += -O1
+$(BUILD)/obj/matrix/host/%.o: private USE_PRELUDE :=
 override NVCC :=
 endif
 
@@ -96,7 +97,7 @@ $(PRELUDE).gch: $(PRELUDE)
 # Not -MMD, which would miss the headers that Highway's own header includes for us.
 $(BUILD)/obj/%.cc.o: %.cc $(PRELUDE).gch
 	@echo "compile $<"; mkdir -p $(@D)
-	@$(COMPILE) $(LESSER_LEVEL) $(EXTRA_FLAGS) $(USE_PRELUDE) -MD -MP -c $< -o $@
+	@$(COMPILE) $(EXTRA_FLAGS) $(USE_PRELUDE) -MD -MP -c $< -o $@
 
 $(BUILD)/libnerv.so: $(call objects,$(HOST_SOURCES)) $(BUILD)/sources.list
 	@echo "link $@"
