@@ -87,6 +87,13 @@ function Folder.only(...)
     return checks.rule(wanted, function(value) return allowed[value] end)
 end
 
+---A rule for a setting that may also be null, and has false as its default.
+---@param rule nerv.Rule
+---@return nerv.Rule
+function Folder.or_null(rule)
+    return checks.rule(rule.wanted, function(value) return not value or rule.accepts(value) end)
+end
+
 ---The settings that have a rule, each of which must keep it. Others are ignored.
 ---@param file string|string[] "config.json", or another, which may be missing; or a file and an object within it
 ---@param rules table<string, nerv.Rule>

@@ -37,7 +37,7 @@ local function generation_settings(folder, config)
             and is_below(pair[1], math.huge)
             and is_below(pair[2], config.decoder_attention_heads)
     end
-    local limit = checks.rule(checks.count.wanted, function(x) return not x or checks.count.accepts(x) end)
+    local limit = folder.or_null(checks.count)
     return folder:settings("generation_config.json", {
         max_length = limit,
         max_new_tokens = limit,

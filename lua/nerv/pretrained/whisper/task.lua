@@ -32,10 +32,6 @@ local NOTHING = checks.rule(
     function(value) return type(value) == "table" and next(value) == nil end
 )
 
-local function or_null(rule)
-    return checks.rule(rule.wanted, function(value) return not value or rule.accepts(value) end)
-end
-
 ---@param folder nerv.ModelFolder
 ---@param known nerv.WhisperRules
 ---@param beam_rule nerv.Rule
@@ -56,7 +52,7 @@ return function(folder, known, beam_rule)
     }
     local nulls = {}
     for name, rule in pairs(rules) do
-        rules[name], nulls[name] = or_null(rule), false
+        rules[name], nulls[name] = folder.or_null(rule), false
     end
     local given = folder:settings(FILE, rules, nulls)
     local defaults, is_forced = { beam = given.num_beams or 1 }, {}
